@@ -1,0 +1,29 @@
+"""Alnair: share GPUs, cache data sets, and see what each training job really used.
+
+The names in `__all__` are the public Python interface; every submodule is private, except the
+generated `alnair.<service>.v1`. Names load on first use, so `import alnair` does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from alnair.errors import AlnairError
+
+if TYPE_CHECKING:
+    from alnair.data.dataset import Dataset
+    from alnair.data.image_folder import ImageFolder
+    from alnair.data.loader import DataLoader
+
+__all__ = ["AlnairError", "DataLoader", "Dataset", "ImageFolder"]
+
+_MODULES = {
+    "DataLoader": "alnair.data.loader",
+    "Dataset": "alnair.data.dataset",
+    "ImageFolder": "alnair.data.image_folder",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'alnair' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

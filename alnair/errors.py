@@ -1,0 +1,39 @@
+"""Alnair's errors. Each message is one line: what failed, on what, and what to do next.
+
+A service raises them, `alnair.rpc` carries them as the gRPC status named by `status`, and the
+client raises the same class again.
+"""
+
+
+class AlnairError(Exception):
+    """The base of every error that Alnair raises."""
+
+    status = "FAILED_PRECONDITION"
+
+
+class InvalidInputError(AlnairError):
+    status = "INVALID_ARGUMENT"
+
+
+class NotFoundError(AlnairError):
+    status = "NOT_FOUND"
+
+
+class UnauthenticatedError(AlnairError):
+    status = "UNAUTHENTICATED"
+
+
+class DeniedError(AlnairError):
+    status = "PERMISSION_DENIED"
+
+
+class ExhaustedError(AlnairError):
+    """What was asked for does not fit, or is past a stated limit."""
+
+    status = "RESOURCE_EXHAUSTED"
+
+
+class UnavailableError(AlnairError):
+    """Something that Alnair depends on is away; trying again may help."""
+
+    status = "UNAVAILABLE"

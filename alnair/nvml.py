@@ -1,0 +1,106 @@
+"""What Alnair reads from NVML. What a device does not support is None, never zero.
+
+Any call here can block for as long as the driver hangs: keep them off threads that must answer.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pynvml
+
+from alnair.errors import UnavailableError
+
+SIMULATED_NAME = "Simulated GPU"
+
+
+@dataclass(frozen=True)
+class Memory:
+    total_bytes: int
+    used_bytes: int
+
+    @property
+    def free_bytes(self) -> int:
+        return max(self.total_bytes - self.used_bytes, 0)
+
+
+@dataclass(frozen=True)
+class Utilisation:
+    compute_percent: int
+    memory_percent: int
+
+
+@dataclass(frozen=True)
+class ProcessSample:
+    """A process's activity in the window that ended at `time_us`, since the Unix epoch."""
+
+    pid: int
+    time_us: int
+    compute_percent: int
+    memory_percent: int
+
+
+def devices() -> list["Device"]:
+    """Start NVML and list its devices, or raise `UnavailableError` with the reason."""
+    try:
+        pynvml.nvmlInit()
+        return [Device(index) for index in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError_LibraryNotFound:
+        raise UnavailableError("there is no NVIDIA driver (libnvidia-ml.so.1 is missing)") from None
+    except pynvml.NVMLError as error:
+        raise UnavailableError(f"NVML does not start: {error}") from None
+
+
+class Device:
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self._handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        self.uuid: str = pynvml.nvmlDeviceGetUUID(self._handle)
+        self.name: str = self._ask(pynvml.nvmlDeviceGetName) or "GPU"
+
+    @property
+    def simulated(self) -> bool:
+        return self.name == SIMULATED_NAME
+
+    def memory(self) -> Memory | None:
+        info = self._ask(pynvml.nvmlDeviceGetMemoryInfo)
+        return None if info is None else Memory(info.total, info.used)
+
+    def utilisation(self) -> Utilisation | None:
+        rates = self._ask(pynvml.nvmlDeviceGetUtilizationRates)
+        return None if rates is None else Utilisation(rates.gpu, rates.memory)
+
+    def mig_enabled(self) -> bool:
+        mode = self._ask(pynvml.nvmlDeviceGetMigMode)
+        return mode is not None and bool(mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE)
+
+    def exclusive(self) -> bool:
+        """Say whether the compute mode forbids contexts of several processes."""
+        mode = self._ask(pynvml.nvmlDeviceGetComputeMode)
+        return mode not in (None, pynvml.NVML_COMPUTEMODE_DEFAULT)
+
+    def process_memory(self) -> dict[int, int | None] | None:
+        """Return the bytes held by each process with a context here, by host process id."""
+        processes = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
+        return None if processes is None else {p.pid: p.usedGpuMemory for p in processes}
+
+    def process_samples(self, since_us: int) -> list[ProcessSample] | None:
+        """Return the samples newer than `since_us`; an idle process has none."""
+        samples = self._ask(pynvml.nvmlDeviceGetProcessUtilization, since_us, when_not_found=[])
+        if samples is None:
+            return None
+        return [
+            ProcessSample(sample.pid, sample.timeStamp, sample.smUtil, sample.memUtil)
+            for sample in samples
+            if sample.pid and sample.smUtil <= 100 and sample.memUtil <= 100
+        ]
+
+    def _ask(self, call: Callable[..., Any], *arguments: int, when_not_found: Any = None) -> Any:
+        try:
+            return call(self._handle, *arguments)
+        except pynvml.NVMLError_NotFound:
+            return when_not_found
+        except (pynvml.NVMLError_GpuIsLost, pynvml.NVMLError_DriverNotLoaded) as error:
+            raise UnavailableError(f"GPU {self.index} does not answer: {error}") from None
+        except pynvml.NVMLError:
+            return None

@@ -1,0 +1,11 @@
+"""The gRPC set-up that all clients and services share."""
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+
+MESSAGE_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+)
+
+# Trailing metadata that marks a status as a service's own words, and not the transport's.
+OWN_ERROR = ("alnair-error", "1")

@@ -1,0 +1,1 @@
+"""The `alnair` command. Everything here is private."""

@@ -1,0 +1,3 @@
+from alnair_cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""The `alnair` command: its subcommands, and the one place where an error becomes a line."""
+
+import sys
+
+import typer
+
+from alnair import AlnairError
+from alnair_cli.commands import serve, up
+from alnair_cli.output import say
+
+app = typer.Typer(
+    help="Share GPUs, cache data sets, and see what each training job really used.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(up.up)
+app.command()(serve.serve)
+
+
+def main() -> None:
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="alnair", standalone_mode=False)
+    except typer.TyperException as error:
+        say(error.format_message())
+        status = 2
+    except AlnairError as error:
+        say(str(error))
+        status = 1
+    except ModuleNotFoundError as error:
+        extra = "torch" if error.name == "torch" else "'.[all]' in Alnair's folder"
+        say(f"this command needs {error.name}: pip install {extra}")
+        status = 1
+    except OSError as error:
+        say(f"cannot use {error.filename}: {error.strerror}" if error.filename else str(error))
+        status = 1
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    sys.exit(status)

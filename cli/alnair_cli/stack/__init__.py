@@ -1,0 +1,1 @@
+"""The processes that `alnair up` runs, and how it keeps them running."""

@@ -1,0 +1,1 @@
+"""The cache service. Everything here is private."""

@@ -1,0 +1,1 @@
+"""The exporter service. Everything here is private."""

@@ -1,0 +1,1 @@
+"""The scheduler service. Everything here is private."""

@@ -1,0 +1,1 @@
+"""Scripts that the build and the Makefile run. They are not installed."""
