@@ -45,6 +45,11 @@ class ClientSettings(Settings):
         """Read the environment, and for what it lacks, the file that `alnair up` wrote."""
         return cls.load(default_state() / "env")
 
+    def variables(self) -> dict[str, str]:
+        """Return these settings as the variables that would give them, the token included."""
+        values = {**self.model_dump(), "token": self.token and self.token.get_secret_value()}
+        return {f"ALNAIR_{name.upper()}": value for name, value in values.items() if value}
+
 
 class ServiceSettings(Settings):
     """What every service takes. Each subclass gives `listen` its own default."""

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import pwd
 import secrets
 from dataclasses import dataclass
 from enum import StrEnum
@@ -29,6 +31,13 @@ class Caller:
 
     def may_change(self, owner: str) -> bool:
         return self.role is Role.ADMIN or (self.role is Role.USER and self.user == owner)
+
+
+def local_user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # common in containers
+        return str(os.getuid())
 
 
 def digest(token: str) -> str:

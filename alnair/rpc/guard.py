@@ -1,6 +1,5 @@
 """What wraps every handler of a service: the token check, and errors turned into statuses."""
 
-import getpass
 import hmac
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +13,7 @@ import structlog
 from alnair.errors import AlnairError, UnauthenticatedError
 from alnair.rpc import OWN_ERROR
 from alnair.settings import ServiceSettings
-from alnair.tokens import Caller, Role, TokenFile, digest
+from alnair.tokens import Caller, Role, TokenFile, digest, local_user
 
 log = structlog.get_logger()
 
@@ -37,7 +36,7 @@ class Guard(grpc.aio.ServerInterceptor):
 
     def identify(self, authorization: str) -> Caller:
         if not self.checks_tokens:
-            return Caller(getpass.getuser(), Role.ADMIN)
+            return Caller(local_user(), Role.ADMIN)
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not token:
             raise UnauthenticatedError("a token is needed: set ALNAIR_TOKEN")

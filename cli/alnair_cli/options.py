@@ -39,6 +39,7 @@ Gpu = Annotated[
 Gpus = Annotated[
     int | None, typer.Option(metavar="N", min=1, max=16, help="Take the N GPUs that fit best.")
 ]
+Docker = Annotated[bool, typer.Option("--docker", help="COMMAND is the arguments of `docker run`.")]
 Name = Annotated[str | None, typer.Option(help="What to call it [default: the program's name].")]
 
 # For commands that run another: flags after the program's name are the program's.

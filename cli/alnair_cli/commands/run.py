@@ -1,0 +1,27 @@
+"""`alnair run`: a command under a share of a GPU."""
+
+import typer
+
+from alnair_cli import options
+from alnair_cli.job import Job
+
+
+def run(
+    command: options.Command,
+    compute: options.Compute,
+    compute_limit: options.ComputeLimit = None,
+    memory: options.Memory = None,
+    gpu: options.Gpu = None,
+    gpus: options.Gpus = None,
+    name: options.Name = None,
+    docker: options.Docker = False,
+) -> None:
+    """Run a command, and all that it starts, under a share of a GPU's time and memory."""
+    from alnair_cli.share import ShareFlags, granted
+
+    job = Job(command)
+    with granted(ShareFlags(compute, compute_limit, memory, gpu, gpus, name, docker), job) as grant:
+        assert grant is not None
+        job.start(grant.environment)
+        status = job.wait()
+    raise typer.Exit(status)
