@@ -1,0 +1,1 @@
+"""One file for each collector. `main` lists them."""

@@ -1,0 +1,37 @@
+"""The GPUs, and each process's use of them, from NVML."""
+
+from collections.abc import Iterator
+
+from alnair.recording.gpu_probe import GpuProbe
+from alnair_exporter.collector import Metric, Reading
+
+GPU_INFO = Metric(
+    "alnair_gpu_info", "gauge", ("gpu_uuid", "name", "simulated"), "Always 1; describes a GPU"
+)
+COMPUTE = Metric(
+    "alnair_gpu_util", "gauge", ("pid", "gpu_uuid"), "A process's SM utilisation, in percent"
+)
+MEMORY_ACTIVITY = Metric(
+    "alnair_gpu_mem_used",
+    "gauge",
+    ("pid", "gpu_uuid"),
+    "A process's memory activity, in percent (not bytes)",
+)
+
+_TIMEOUT_S = 2.0
+
+
+class GpuCollector:
+    name = "gpu"
+    metrics = (GPU_INFO, COMPUTE, MEMORY_ACTIVITY)
+
+    def __init__(self, probe: GpuProbe) -> None:
+        self._probe = probe
+
+    def collect(self) -> Iterator[Reading]:
+        for gpu in self._probe.read(_TIMEOUT_S):
+            simulated = str(gpu.simulated).lower()
+            yield GPU_INFO.reading(1, gpu_uuid=gpu.uuid, name=gpu.name, simulated=simulated)
+            for pid, process in gpu.processes.items():
+                yield COMPUTE.reading(process.compute_percent, pid=pid, gpu_uuid=gpu.uuid)
+                yield MEMORY_ACTIVITY.reading(process.memory_percent, pid=pid, gpu_uuid=gpu.uuid)
