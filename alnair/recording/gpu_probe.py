@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from resource import struct_rusage
 from typing import Any
@@ -99,7 +100,8 @@ class GpuProbe:
     def _give_up(self, failure: str) -> None:
         if self._child is not None and self.pid is not None:
             self._child.close()
-            os.kill(self.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
         self._child, self._asked_at, self._failure = None, None, failure
         self._paused_until = self._clock() + self._pause_s
         self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
@@ -107,8 +109,10 @@ class GpuProbe:
     def _reap(self) -> bool:
         """Say whether no child is left."""
         if self.pid is not None:
-            reaped, _, usage = os.wait4(self.pid, os.WNOHANG)
-            if reaped:
-                self.pid = None
+            with suppress(ChildProcessError):  # with SIGCHLD ignored, the kernel has reaped it
+                reaped, _, usage = os.wait4(self.pid, os.WNOHANG)
+                if not reaped:
+                    return False
                 self._on_reaped(usage)
-        return self.pid is None
+        self.pid = None
+        return True

@@ -8,7 +8,7 @@ import ctypes
 import os
 import resource
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import psutil
@@ -60,7 +60,7 @@ class ProcessSource:
         return {**gauges, **self._highest}
 
 
-def _reap_orphans(pids: Iterator[int]) -> None:
+def _reap_orphans(pids: Iterable[int]) -> None:
     for pid in pids:
         with suppress(ChildProcessError):  # it has a parent of its own
             os.waitpid(pid, os.WNOHANG)

@@ -1,0 +1,100 @@
+import os
+import signal
+from contextlib import closing, suppress
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from alnair import nvml, simulator
+from alnair.errors import UnavailableError
+from alnair.recording.gpu_probe import GpuProbe
+from alnair.recording.gpu_reading import GIVE_UP_S, ProcessReading, read_gpu
+from tests.harness import wait_for
+
+AMPLE_S = 20
+
+
+@pytest.fixture
+def clock():
+    return SimpleNamespace(now=0.0)
+
+
+@pytest.fixture
+def probe(tmp_path, clock):
+    environment = simulator.environment(tmp_path / "gpu", devices=2)
+    with closing(GpuProbe(environment, clock=lambda: clock.now)) as probe:
+        assert [gpu.simulated for gpu in probe.read(AMPLE_S)] == [True, True]
+        yield probe
+
+
+def readable(probe):
+    with suppress(UnavailableError):
+        return probe.read(AMPLE_S)
+
+
+def hang(probe):
+    os.kill(probe.pid, signal.SIGSTOP)
+    wait_for(lambda: psutil.Process(probe.pid).status() == psutil.STATUS_STOPPED)
+    with pytest.raises(UnavailableError, match="in time"):
+        probe.read(0.01)
+    return probe.pid
+
+
+def test_a_hang_is_waited_for_only_once_and_its_process_is_replaced(probe, clock):
+    hung = hang(probe)
+    with pytest.raises(UnavailableError, match="in time"):
+        probe.read(timeout_s=3600)
+
+    clock.now += GIVE_UP_S + 1
+    with pytest.raises(UnavailableError, match="has not answered"):
+        probe.read(timeout_s=3600)
+    clock.now += 1
+    wait_for(lambda: readable(probe))
+    assert not psutil.pid_exists(hung)
+
+
+def test_a_driver_that_is_only_slow_keeps_its_process(probe):
+    slow = hang(probe)
+    os.kill(slow, signal.SIGCONT)
+    wait_for(lambda: readable(probe))
+    assert probe.pid == slow
+
+
+def test_a_crash_is_got_over_after_a_pause(probe, clock):
+    os.kill(probe.pid, signal.SIGKILL)
+    for _ in range(2):
+        with pytest.raises(UnavailableError, match="died"):
+            probe.read(AMPLE_S)
+    clock.now += 1
+    wait_for(lambda: readable(probe))
+
+
+def test_closing_leaves_no_process_even_a_hung_one(probe):
+    hung = psutil.Process(hang(probe))
+    probe.close()
+    wait_for(lambda: not hung.is_running() or hung.status() == psutil.STATUS_ZOMBIE)
+
+
+def device(held_bytes, samples):
+    return SimpleNamespace(
+        uuid="GPU-a",
+        name="GPU",
+        simulated=False,
+        memory=lambda: nvml.Memory(2**64 - 1, 2**64 - 1),
+        utilisation=lambda: nvml.Utilisation(2**32 - 1, 0),
+        process_memory=lambda: held_bytes,
+        process_samples=lambda since_us: samples,
+    )
+
+
+def test_an_idle_process_reads_zero_and_an_ended_one_is_gone():
+    samples = [nvml.ProcessSample(pid, 0, sm, 4) for pid, sm in [(1, 20), (1, 40), (3, 50)]]
+    reading = read_gpu(device({1: 100, 2: None}, samples), now_us=0)
+    assert reading.processes == {1: ProcessReading(100, 30, 4), 2: ProcessReading(None, 0, 0)}
+
+
+def test_what_is_unsupported_or_a_sentinel_is_none():
+    reading = read_gpu(device({1: 2**64 - 1}, samples=None), now_us=0)
+    assert (reading.memory_used_bytes, reading.compute_percent) == (None, None)
+    assert reading.processes == {1: ProcessReading(None, None, None)}
