@@ -1,0 +1,108 @@
+"""The two Redis servers of one machine: a durable catalog and a disposable blob store."""
+
+import json
+import re
+import secrets
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from alnair import conda
+from alnair.errors import AlnairError
+from alnair.files import write_atomically
+
+FORMAT_VERSION = 1
+OLDEST_MAJOR_VERSION = 7
+
+_ONE_CLIENT_BYTES = 64 * 2**20
+_ALL_CLIENTS_BYTES = 256 * 2**20
+_READER_RIGHTS = "%R~{* +mget +cluster|slots +command +asking"
+
+
+@dataclass(frozen=True)
+class LocalRedis:
+    commands: dict[str, list[str]]
+    environment: dict[str, str]  # holds passwords: it is for the cache service alone
+
+
+def prepare(state: Path, size_bytes: int, catalog_port: int, blob_port: int) -> LocalRedis:
+    """Write what the servers need under `state`, and say how to start them and use them."""
+    folder = state.absolute() / "redis"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    catalog, writer, reader = _passwords(folder / "passwords.json")
+    write_atomically(folder / "catalog.conf", _catalog_config(catalog_port, catalog))
+    write_atomically(folder / "blobs.conf", _blob_config(blob_port, size_bytes, writer, reader))
+    # Redis refuses to start under a locale that is named but not installed.
+    server = ["env", "LC_ALL=C", find_server()]
+    return LocalRedis(
+        commands={
+            f"redis-{name}": [*server, str(folder / f"{name}.conf"), "--dir", str(folder)]
+            for name in ("catalog", "blobs")
+        },
+        environment={
+            "ALNAIR_CATALOG_URL": f"redis://default:{catalog}@127.0.0.1:{catalog_port}",
+            "ALNAIR_BLOB_URL": f"redis://default:{writer}@127.0.0.1:{blob_port}",
+            "ALNAIR_BLOB_READER_URL": f"redis://reader:{reader}@127.0.0.1:{blob_port}",
+            "ALNAIR_CACHE_SIZE": str(size_bytes),
+            "ALNAIR_ALLOW_ORIGINS": "/",
+        },
+    )
+
+
+def find_server() -> str:
+    for name in ("valkey-server", "redis-server"):
+        if (path := shutil.which(name)) and _major_version(path) >= OLDEST_MAJOR_VERSION:
+            return path
+    return str(conda.prefix("valkey") / "bin" / "valkey-server")
+
+
+def _major_version(server: str) -> int:
+    try:
+        banner = subprocess.run([server, "--version"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    match = re.search(rb"\bv=(\d+)\.", banner)
+    return int(match[1]) if match else 0
+
+
+def _passwords(path: Path) -> list[str]:
+    """Keep the passwords from one start to the next, so that running jobs can reconnect."""
+    names = ("catalog", "writer", "reader")
+    if not path.exists():
+        fresh = {name: secrets.token_hex(32) for name in names}
+        write_atomically(path, json.dumps({"version": FORMAT_VERSION, **fresh}))
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] != FORMAT_VERSION:
+            raise AlnairError(f"a newer Alnair wrote {path}: upgrade this one")
+        return [stored[name] for name in names]
+    except (ValueError, KeyError, TypeError):
+        raise AlnairError(f"{path} is damaged: remove it") from None
+
+
+def _base_config(port: int, password: str) -> str:
+    return f"""\
+bind 127.0.0.1
+port {port}
+requirepass {password}
+logfile ""
+save ""
+maxmemory-policy noeviction
+"""
+
+
+def _catalog_config(port: int, password: str) -> str:
+    return _base_config(port, password) + "appendonly yes\n"
+
+
+def _blob_config(port: int, size_bytes: int, writer: str, reader: str) -> str:
+    # The service holds blobs to `size_bytes`. Redis counts its clients' buffers too, so its own
+    # limit is higher by what they may take; a client that leaves replies unread is cut off.
+    return f"""{_base_config(port, writer)}\
+dbfilename never-saved.rdb
+maxmemory {size_bytes + _ALL_CLIENTS_BYTES}
+maxmemory-clients {_ALL_CLIENTS_BYTES}
+client-output-buffer-limit normal {_ONE_CLIENT_BYTES} 0 0
+user reader on >{reader} {_READER_RIGHTS}
+"""

@@ -1,0 +1,88 @@
+"""`alnair serve cache`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+import grpc
+import redis.asyncio as redis
+import structlog
+from pydantic import SecretStr
+from redis.asyncio.retry import Retry
+from redis.backoff import ConstantBackoff
+
+from alnair.cache.v1 import cache_pb2, cache_pb2_grpc
+from alnair.errors import UnauthenticatedError, UnavailableError
+from alnair.rpc.server import serve
+from alnair_cache.blobs import BlobStore
+from alnair_cache.cache import Cache
+from alnair_cache.catalog import Catalog
+from alnair_cache.servicer import Servicer
+from alnair_cache.settings import CacheSettings
+
+_START_TIMEOUT_S = 60
+_REPLY_TIMEOUT_S = 10
+_RETRY_PAUSE_S = 0.05
+
+log = structlog.get_logger()
+
+
+def main() -> None:
+    settings = CacheSettings.load()
+    descriptor = cache_pb2.DESCRIPTOR.services_by_name["CacheService"]
+    asyncio.run(_wait_for_redis(settings))
+    serve(descriptor, settings, partial(_lifespan, settings))
+
+
+@asynccontextmanager
+async def _lifespan(settings: CacheSettings, server: grpc.aio.Server) -> AsyncIterator[None]:
+    if not settings.allowed_origins:
+        log.warning("every origin will be refused: set ALNAIR_ALLOW_ORIGINS")
+    # A call waits for a catalog that is restarting, but goes on without the blob store.
+    async with (
+        _client(settings.catalog_url, retries=100) as catalog,
+        _client(settings.blob_url, retries=1) as blobs,
+    ):
+        store = BlobStore(blobs, settings.cache_size)
+        cache = Cache(Catalog(catalog), store, settings.allowed_origins)
+        servicer = Servicer(cache, settings.blob_reader_url.get_secret_value())
+        cache_pb2_grpc.add_CacheServiceServicer_to_server(servicer, server)
+        yield
+
+
+def _client(url: SecretStr, retries: int) -> redis.Redis:
+    client: redis.Redis = redis.Redis.from_url(
+        url.get_secret_value(),
+        retry=Retry(ConstantBackoff(_RETRY_PAUSE_S), retries, (redis.ConnectionError,)),
+        retry_on_error=[redis.ConnectionError],
+        socket_timeout=_REPLY_TIMEOUT_S,
+        socket_connect_timeout=_REPLY_TIMEOUT_S,
+        max_connections=2**16,
+    )
+    return client
+
+
+async def _wait_for_redis(settings: CacheSettings) -> None:
+    """Wait before serving, so that the service is healthy only once it can work."""
+    urls = {"ALNAIR_CATALOG_URL": settings.catalog_url, "ALNAIR_BLOB_URL": settings.blob_url}
+    for variable, url in urls.items():
+        try:
+            async with asyncio.timeout(_START_TIMEOUT_S), _client(url, retries=0) as client:
+                while not await _answers(client):
+                    await asyncio.sleep(_RETRY_PAUSE_S)
+        except TimeoutError:
+            raise UnavailableError(f"no Redis answers at {variable}: start it") from None
+        except (redis.AuthenticationError, redis.ResponseError):
+            raise UnauthenticatedError(
+                f"Redis refuses the user in {variable}: correct it"
+            ) from None
+
+
+async def _answers(client: redis.Redis) -> bool:
+    try:
+        return bool(await client.ping())
+    except redis.AuthenticationError:
+        raise
+    except (redis.ConnectionError, redis.TimeoutError):
+        return False

@@ -1,0 +1,46 @@
+"""The `ALNAIR_*` variables of the cache service."""
+
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr, field_validator
+
+from alnair.errors import InvalidInputError
+from alnair.settings import ServiceSettings
+from alnair.units import parse_size
+
+
+class CacheSettings(ServiceSettings):
+    listen: str = "127.0.0.1:7461"
+    catalog_url: SecretStr
+    blob_url: SecretStr
+    blob_reader_url: SecretStr
+    cache_size: int = 4 * 2**30
+    allow_origins: str = ""
+
+    @property
+    def allowed_origins(self) -> list[str]:
+        return [entry.strip() for entry in self.allow_origins.split(",") if entry.strip()]
+
+    @field_validator("catalog_url", "blob_url", "blob_reader_url")
+    def _check_url(cls, url: SecretStr) -> SecretStr:
+        try:
+            parts = urlsplit(url.get_secret_value())
+            usable = parts.scheme == "redis" and parts.hostname and parts.port != 0
+        except ValueError:  # its words could quote the password
+            usable = False
+        if not usable:
+            raise ValueError("write it as redis://USER:PASSWORD@HOST:PORT")
+        return url
+
+    @field_validator("cache_size", mode="before")
+    def _parse_size(cls, size: object) -> int:
+        try:
+            return parse_size(str(size))
+        except InvalidInputError as error:
+            raise ValueError(str(error)) from None
+
+    @field_validator("allow_origins")
+    def _check_origins(cls, origins: str) -> str:
+        if not all(entry.strip()[:1] in ("", "/") for entry in origins.split(",")):
+            raise ValueError("list absolute paths, with commas between them")
+        return origins
