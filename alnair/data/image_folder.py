@@ -1,0 +1,136 @@
+"""`alnair.ImageFolder`: torchvision's data set of the same name, read through the cache."""
+
+import io
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from alnair.data.dataset import Dataset
+from alnair.data.sample import Sample
+from alnair.errors import InvalidInputError, NotFoundError
+
+EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+
+
+class ImageFolder(Dataset):
+    """Images laid out as `root/CLASS/.../NAME.jpg`. An item is `(image, label)`.
+
+    The arguments, attributes and order are torchvision's. `snapshot` is as for `Dataset`.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[int], Any] | None = None,
+        loader: Callable[[str], Any] | None = None,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+        *,
+        snapshot: str | None = None,
+    ) -> None:
+        super().__init__(root, transform, snapshot=snapshot)
+        self.root = os.path.expanduser(root)  # noqa: PTH111
+        self.target_transform = target_transform
+        self.loader = loader
+        self.extensions = None if is_valid_file else EXTENSIONS
+        self.classes, self.class_to_idx = self.find_classes(self.root)
+        self._labels = np.full(len(self._snapshot.manifest), -1)  # by file
+        self._select_files(is_valid_file or _has_image_extension)
+        if not allow_empty:
+            self._refuse_empty_classes()
+
+    def find_classes(self, directory: str) -> tuple[list[str], dict[str, int]]:
+        if not (classes := sorted(self._snapshot.folders)):
+            raise NotFoundError(
+                f"{directory!r} has no class folders: lay the images out as ROOT/CLASS/IMAGE, "
+                "or use alnair.Dataset"
+            )
+        return classes, {name: label for label, name in enumerate(classes)}
+
+    # These lists are made on demand, since they take far more memory than the columns do. They
+    # cannot be assigned to, since that would not change the items: use a Subset.
+
+    @property
+    def samples(self) -> list[tuple[str, int]]:
+        return self._samples
+
+    @property
+    def imgs(self) -> list[tuple[str, int]]:
+        return self._samples
+
+    @property
+    def targets(self) -> list[int]:
+        return self._targets
+
+    @cached_property
+    def _samples(self) -> list[tuple[str, int]]:
+        paths = map(self._snapshot.manifest.path, self._files.tolist())
+        labels = self._labels[self._files].tolist()
+        return list(zip(map(self._under_root, paths), labels, strict=True))
+
+    @cached_property
+    def _targets(self) -> list[int]:
+        return list(self._labels[self._files].tolist())
+
+    def _select_files(self, is_valid_file: Callable[[str], bool]) -> None:
+        by_folder: dict[str, list[int]] = {}
+        for file, path in enumerate(map(os.fsdecode, self._snapshot.manifest.paths)):
+            name, slash, _ = path.partition("/")
+            if slash and name in self.class_to_idx and is_valid_file(self._under_root(path)):
+                self._labels[file] = self.class_to_idx[name]
+                by_folder.setdefault(path.rpartition("/")[0], []).append(file)
+        folders = sorted(by_folder, key=lambda folder: folder.partition("/"))
+        self._files = np.array([file for folder in folders for file in by_folder[folder]], np.int64)
+
+    def _refuse_empty_classes(self) -> None:
+        used = set(np.unique(self._labels[self._files]).tolist())
+        if empty := [name for name, label in self.class_to_idx.items() if label not in used]:
+            raise NotFoundError(
+                f"the class folder {self._under_root(empty[0])!r} has no images: "
+                "add some, remove it, or pass allow_empty=True"
+            )
+
+    def _under_root(self, path: str) -> str:
+        return f"{self.root.rstrip('/')}/{path}"
+
+    def _item_maker(self) -> Callable[[Sample], Any]:
+        return self._make_item
+
+    def _make_item(self, sample: Sample) -> tuple[Any, Any]:
+        image = _load_by_path(self.loader, sample) if self.loader else self._decode(sample)
+        label = self._labels.item(sample._file)
+        if self.transform is not None:
+            image = self.transform(image)
+        if self.target_transform is not None:
+            label = self.target_transform(label)
+        return image, label
+
+    def _decode(self, sample: Sample) -> Image.Image:
+        try:
+            image = Image.open(io.BytesIO(sample.data))
+            return image.convert("RGB")
+        except MemoryError:
+            raise
+        except Exception as error:  # Pillow's decoders raise errors of many kinds
+            cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
+            raise InvalidInputError(
+                f"{self._full_path(sample.path)!r} is a broken image ({cause}): "
+                "replace it, or remove it"
+            ) from None
+
+
+def _has_image_extension(path: str) -> bool:
+    return path.lower().endswith(EXTENSIONS)
+
+
+def _load_by_path(loader: Callable[[str], Any], sample: Sample) -> Any:
+    """Give a loader what it expects, a path, that leads to the cached bytes and not the origin."""
+    with os.fdopen(os.memfd_create("alnair-sample"), "wb") as file:
+        file.write(sample.data)
+        file.flush()
+        return loader(f"/proc/self/fd/{file.fileno()}")
