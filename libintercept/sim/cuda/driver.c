@@ -124,16 +124,18 @@ static void disown_parent(void) {
     life_fd = -1;
 }
 
+static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, disown_parent);
+}
+
 static CUresult join(const char *path) {
     if (!gpu.state && gpu_open_or_make(&gpu, path) != OPENED)
         return CUDA_ERROR_NO_DEVICE;
     TRY(devices_discover(gpu.state));
-    if (life_fd < 0) {
+    if (life_fd < 0)
         life_fd = open(path, O_RDWR | O_CLOEXEC);
-        if (life_fd < 0)
-            return CUDA_ERROR_OPERATING_SYSTEM;
-        pthread_atfork(NULL, NULL, disown_parent);
-    }
+    if (life_fd < 0)
+        return CUDA_ERROR_OPERATING_SYSTEM;
     process = process_join(driver_gpu(), life_fd);
     if (!process)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -141,7 +143,9 @@ static CUresult join(const char *path) {
 }
 
 CUresult cuInit(unsigned int flags) {
+    static pthread_once_t watching = PTHREAD_ONCE_INIT;
     REQUIRE(flags == 0);
+    pthread_once(&watching, watch_for_forks);
     if (is_forked)
         return CUDA_ERROR_NOT_INITIALIZED;
     const char *path = getenv("SIMGPU_STATE");
