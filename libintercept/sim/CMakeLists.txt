@@ -12,8 +12,6 @@ add_library(sim_gpu STATIC
   gpu/timeline.c
   gpu/usage.c
 )
-set_target_properties(sim_gpu PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_definitions(sim_gpu PUBLIC _GNU_SOURCE)
 target_include_directories(sim_gpu PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(sim_gpu PUBLIC Threads::Threads)
 
@@ -55,3 +53,11 @@ add_sim_library(sim_cuda libcuda.so.1
 )
 add_sim_library(sim_nvml libnvidia-ml.so.1 nvml/devices.c nvml/library.c nvml/processes.c)
 add_sim_library(sim_account libsimgpu_account.so account.c)
+
+if(ALNAIR_TESTS)
+  add_executable(sim_threads ${PROJECT_SOURCE_DIR}/tests/libintercept/sim/threads.c)
+  target_link_libraries(sim_threads PRIVATE sim_cuda sim_nvml nvidia_headers Threads::Threads)
+  add_test(NAME sim_threads COMMAND sim_threads)
+  # LD_LIBRARY_PATH could otherwise lead the test to a real driver.
+  set_tests_properties(sim_threads PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
+endif()
