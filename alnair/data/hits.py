@@ -1,5 +1,6 @@
 """Read blobs straight from Redis. Whatever goes wrong here is only a miss."""
 
+import codecs
 import ctypes
 import logging
 import os
@@ -19,6 +20,9 @@ TIMEOUT_S = 5
 _REST_AFTER_TIMEOUT_S = 30
 
 log = logging.getLogger("alnair")
+
+# Connecting would import this on a reader thread, and a fork then would inherit the import's lock.
+codecs.lookup("idna")
 
 
 class BlobReader:

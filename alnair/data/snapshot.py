@@ -3,12 +3,13 @@
 import os
 import time
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from alnair.cache.v1 import cache_pb2 as pb
-from alnair.data import channels
+from alnair.data import calls
 from alnair.data.formats import KEY_BYTES
 from alnair.data.hits import BlobReader
 from alnair.data.manifest import Manifest
@@ -41,11 +42,9 @@ class Snapshot:
         self._settings = ClientSettings.discover()
         self._needless_misses = 0
         request = pb.OpenSnapshotRequest(origin=os.fsencode(origin), snapshot=wanted or "")
-        with channels.connect(self._settings) as cache:
-            opened = cache.call(cache.stub.OpenSnapshot, request, _LIST_TIMEOUT_S)
-            listing = pb.ListFilesRequest(snapshot=opened.snapshot)
-            parts = list(cache.stream(cache.stub.ListFiles, listing, _READ_TIMEOUT_S))
-        self.id = opened.snapshot
+        [opened] = calls.call(self._settings, "OpenSnapshot", request, _LIST_TIMEOUT_S)
+        self.id: str = opened.snapshot
+        parts = self._call("ListFiles", pb.ListFilesRequest(snapshot=self.id))
         self.folders = [os.fsdecode(name) for name in opened.folders]
         self.manifest = Manifest(b"".join(p.paths for p in parts), b"".join(p.sizes for p in parts))
         self._blobs = BlobReader(opened.blob_reader_url)
@@ -74,27 +73,24 @@ class Snapshot:
                 time.sleep(_RETRY_PAUSE_S)
 
     def _fetch(self, files: NDArray[np.int64]) -> list[memoryview]:
-        request = pb.ReadFilesRequest(snapshot=self.id, files=files.tolist())
-        data, keys = bytearray(), b""
-        with channels.connect(self._settings) as cache:
-            for part in cache.stream(cache.stub.ReadFiles, request, _READ_TIMEOUT_S):
-                data += part.data
-                keys += part.keys
-                self._needless_misses += part.hits
+        parts = self._call("ReadFiles", pb.ReadFilesRequest(snapshot=self.id, files=files.tolist()))
+        data, keys = b"".join(part.data for part in parts), b"".join(part.keys for part in parts)
         sizes = self.manifest.sizes[files].tolist()
         if len(data) != sum(sizes) or len(keys) != len(files) * KEY_BYTES:
             raise AlnairError("the cache's answer has the wrong length: see its log")
         self.manifest.learn_keys(files, keys)
+        self._needless_misses += sum(part.hits for part in parts)
         if self._needless_misses > len(self.manifest) * _STALE_FRACTION:
             self._refresh_keys()
         return _cut(memoryview(data), sizes)
 
     def _refresh_keys(self) -> None:
         self._needless_misses = 0
-        request = pb.ListKeysRequest(snapshot=self.id)
-        with channels.connect(self._settings) as cache:
-            parts = cache.stream(cache.stub.ListKeys, request, _READ_TIMEOUT_S)
-            self.manifest.merge_keys(b"".join(part.keys for part in parts))
+        parts = self._call("ListKeys", pb.ListKeysRequest(snapshot=self.id))
+        self.manifest.merge_keys(b"".join(part.keys for part in parts))
+
+    def _call(self, method: str, request: object) -> list[Any]:
+        return calls.call(self._settings, method, request, _READ_TIMEOUT_S)
 
 
 def _cut(buffer: memoryview, sizes: list[int]) -> list[memoryview]:

@@ -1,0 +1,45 @@
+"""Calls to the cache service, from any process.
+
+gRPC hangs now and then in a forked child, even if its parent had no call in flight and had closed
+every channel. So a child leaves gRPC alone, and its parent calls for it.
+"""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from alnair.cache.v1 import cache_pb2
+from alnair.cache.v1.cache_pb2_grpc import CacheServiceStub
+from alnair.data.relay import Relay
+from alnair.rpc.client import Connection
+from alnair.settings import ClientSettings
+
+_METHODS = cache_pb2.DESCRIPTOR.services_by_name["CacheService"].methods_by_name
+_RELAY_MARGIN_S = 10
+
+# A child keeps its parent's entries, because closing them is a call into gRPC too.
+_connections: dict[tuple[object, ...], Connection[CacheServiceStub]] = {}
+_relay: Relay | None = None
+
+
+def call(settings: ClientSettings, method: str, request: object, timeout_s: float) -> list[Any]:
+    """Return all of a method's responses."""
+    global _relay
+    arguments = (settings, method, request, timeout_s)
+    if _relay and _relay.pid != os.getpid():
+        with suppress(OSError):  # an orphan has to try for itself
+            return list(_relay.call(arguments, timeout_s + _RELAY_MARGIN_S))
+        _relay = None
+    _relay = _relay or Relay(_call_directly)
+    return _call_directly(*arguments)
+
+
+def _call_directly(
+    settings: ClientSettings, method: str, request: object, timeout_s: float
+) -> list[Any]:
+    if (key := (os.getpid(), settings.cache, settings.token)) not in _connections:
+        _connections.setdefault(key, Connection("cache", CacheServiceStub, settings))
+    connection = _connections[key]
+    if _METHODS[method].server_streaming:
+        return list(connection.stream(getattr(connection.stub, method), request, timeout_s))
+    return [connection.call(getattr(connection.stub, method), request, timeout_s)]
