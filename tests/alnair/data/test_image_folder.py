@@ -1,0 +1,95 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import alnair
+from tests.local_cache import write_files
+
+
+def encoded(mode="RGB", kind="PNG"):
+    file = io.BytesIO()
+    Image.new(mode, (4, 3)).save(file, kind)
+    return file.getvalue()
+
+
+@pytest.fixture
+def pets(cache, tmp_path):
+    names = ["cat-big/a.png", "cat/z.png", "cat/b/c.png", "dog/a.png"]
+    return write_files(tmp_path, dict.fromkeys(names, encoded()))
+
+
+def test_attributes_and_order_are_torchvisions(pets):
+    data = alnair.ImageFolder(pets)
+    assert data.classes == ["cat", "cat-big", "dog"]
+    assert data.class_to_idx == {"cat": 0, "cat-big": 1, "dog": 2}
+    assert data.targets == [label for _, label in data] == [0, 0, 1, 2]
+    names = ["cat/z.png", "cat/b/c.png", "cat-big/a.png", "dog/a.png"]
+    assert [path for path, _ in data.samples] == [f"{pets}/{name}" for name in names]
+    assert data.imgs == data.samples
+
+
+def test_litter_changes_no_label(pets):
+    before = alnair.ImageFolder(pets).samples
+    litter = [".ipynb_checkpoints/a.png", "__MACOSX/cat/a.png", "cat/._z.png", "cat/.DS_Store"]
+    write_files(pets, dict.fromkeys([*litter, "dog/notes.txt", "loose.png"], b"litter"))
+    assert alnair.ImageFolder(pets).samples == before
+
+
+def test_every_kind_of_image_loads_as_rgb(cache, tmp_path):
+    images = {
+        "a/upper.JPEG": encoded("RGB", "JPEG"),
+        "a/grey.jpg": encoded("L", "JPEG"),
+        "a/cmyk.jpg": encoded("CMYK", "JPEG"),
+        "a/palette.png": encoded("P"),
+    }
+    data = alnair.ImageFolder(write_files(tmp_path, images))
+    assert [(image.mode, image.size) for image, _ in data] == [("RGB", (4, 3))] * 4
+
+
+def test_transforms_apply_and_batches_collate(pets):
+    data = alnair.ImageFolder(pets, np.array, lambda label: label + 10)
+    [(images, labels)] = alnair.DataLoader(data, batch_size=4, num_workers=1)
+    assert (images.shape, labels.tolist()) == ((4, 3, 4, 3), [10, 10, 11, 12])
+
+
+def test_a_users_loader_gets_a_path_to_the_cached_bytes(pets):
+    write_files(pets, {"cat/a.npy": b"cat", "dog/a.npy": b"dog"})
+    data = alnair.ImageFolder(
+        pets,
+        loader=lambda path: Path(path).read_bytes(),
+        is_valid_file=lambda path: path.endswith(".npy"),
+        allow_empty=True,
+    )
+    assert list(data) == [(b"cat", 0), (b"dog", 2)]
+
+
+def test_a_subclass_makes_its_own_items(pets):
+    class WithIndex(alnair.ImageFolder):
+        def __getitem__(self, index):
+            return index, super().__getitem__(index)[1]
+
+    [(indices, labels)] = alnair.DataLoader(WithIndex(pets), batch_size=4)
+    assert (indices.tolist(), labels.tolist()) == ([0, 1, 2, 3], [0, 0, 1, 2])
+
+
+def test_an_empty_class_is_refused_or_keeps_its_label(pets):
+    (pets / "bird").mkdir()
+    with pytest.raises(alnair.AlnairError, match="bird' has no images"):
+        alnair.ImageFolder(pets)
+    assert alnair.ImageFolder(pets, allow_empty=True).targets == [1, 1, 2, 3]
+
+
+def test_a_folder_without_classes_says_how_to_lay_it_out(pets):
+    with pytest.raises(alnair.AlnairError, match=r"no class folders.*ROOT/CLASS/IMAGE"):
+        alnair.ImageFolder(pets / "dog")
+
+
+@pytest.mark.parametrize("content", [b"", b"not an image", encoded()[:45]])
+def test_a_broken_image_is_named(pets, content):
+    (pets / "dog/a.png").write_bytes(content)
+    with pytest.raises(alnair.AlnairError, match=r"dog/a\.png' is a broken image") as caught:
+        list(alnair.DataLoader(alnair.ImageFolder(pets), collate_fn=list, num_workers=2))
+    assert "\n" not in str(caught.value)

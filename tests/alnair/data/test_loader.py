@@ -1,0 +1,195 @@
+import json
+import threading
+
+import psutil
+import pytest
+import torch
+from torch.utils.data import ConcatDataset, DistributedSampler, Subset, WeightedRandomSampler
+
+import alnair
+from tests.harness import wait_for
+
+
+def number(sample):
+    return int(bytes(sample.data))
+
+
+def stream(batches):
+    return [batch.tolist() for batch in batches]
+
+
+def flat(batches):
+    return [item for batch in stream(batches) for item in batch]
+
+
+def loader_threads():
+    names = ("alnair-reader", "alnair-worker")
+    return [thread for thread in threading.enumerate() if thread.name.startswith(names)]
+
+
+def seeded(seed):
+    return torch.Generator().manual_seed(seed)
+
+
+@pytest.fixture
+def data(numbers):
+    return alnair.Dataset(numbers, number)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_each_sample_comes_once_in_every_epoch_in_a_new_order(data, workers):
+    loader = alnair.DataLoader(data, batch_size=8, shuffle=True, num_workers=workers)
+    first, second = flat(loader), flat(loader)
+    assert sorted(first) == sorted(second) == list(range(50))
+    assert first != second
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"batch_size": None},
+        {"batch_size": 8, "drop_last": True},
+        {"batch_size": 2, "sampler": [5, 5, 1]},
+        {"batch_sampler": [[1], [7, 2, 3]]},
+    ],
+)
+def test_batches_are_those_of_torchs_loader(data, arguments):
+    nested = Subset(Subset(data, torch.arange(49, -1, -1)), range(0, 50, 2))
+    for dataset in (data, nested, ConcatDataset([data, data]), list(range(20))):
+        ours = alnair.DataLoader(dataset, num_workers=2, collate_fn=repr, **arguments)
+        theirs = torch.utils.data.DataLoader(dataset, collate_fn=repr, **arguments)
+        assert (list(ours), len(ours)) == (list(theirs), len(theirs))
+
+
+def test_without_a_transform_a_batch_is_a_list_of_samples(numbers):
+    batch = next(iter(alnair.DataLoader(alnair.Dataset(numbers), batch_size=2)))
+    assert [(sample.path, sample.data) for sample in batch] == [("00", b"0"), ("01", b"1")]
+    views = alnair.Dataset(numbers, lambda sample: sample.data)
+    assert next(iter(alnair.DataLoader(views, batch_size=2))) == [b"0", b"1"]
+
+
+def test_small_batches_share_one_mget(cache, data):
+    loader = alnair.DataLoader(data, batch_size=2, shuffle=True)
+    list(loader)
+    with cache.redis() as blobs:
+        blobs.config_resetstat()
+        list(loader)
+        assert blobs.info("commandstats")["cmdstat_mget"]["calls"] == 1
+
+
+def test_order_and_draws_depend_on_the_seed_and_not_on_the_workers(numbers):
+    data = alnair.Dataset(numbers, lambda sample: sample.rng.random())
+
+    def epochs(seed, workers):
+        loader = alnair.DataLoader(data, 8, True, num_workers=workers, generator=seeded(seed))
+        return flat(loader) + flat(loader)
+
+    assert epochs(1, workers=0) == epochs(1, workers=2) != epochs(2, workers=0)
+    assert len(set(epochs(1, workers=2))) == 100
+
+
+def test_the_training_threads_generator_is_left_alone(data):
+    with pytest.warns(UserWarning, match="worker_init_fn"):
+        loader = alnair.DataLoader(data, 8, True, num_workers=2, worker_init_fn=torch.manual_seed)
+    before = torch.get_rng_state()
+    list(loader)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 7])
+def test_ranks_share_a_snapshot_and_get_equal_parts(numbers, ranks):
+    sets = [alnair.Dataset(numbers, number) for _ in range(ranks)]
+    assert len({data.snapshot for data in sets}) == 1
+    parts = [
+        flat(alnair.DataLoader(data, 4, sampler=DistributedSampler(data, ranks, rank)))
+        for rank, data in enumerate(sets)
+    ]
+    assert len({len(part) for part in parts}) == 1
+    assert set().union(*parts) == set(range(50))
+    assert sum(map(len, parts)) - 50 < ranks
+
+
+@pytest.mark.parametrize(
+    "arguments", [{}, {"shuffle": True}, {"sampler": WeightedRandomSampler([1] * 50, 50)}]
+)
+def test_resume_at_every_step_continues_the_same_stream(numbers, arguments):
+    data = alnair.Dataset(numbers, lambda sample: number(sample) + sample.rng.random())
+    loader = alnair.DataLoader(data, 16, num_workers=2, **arguments)
+    states, batches = [loader.state_dict()], []
+    for _ in range(3):
+        for batch in loader:
+            batches.append(batch.tolist())
+            states.append(loader.state_dict())
+    for done, state in enumerate(states[:8]):
+        resumed = alnair.DataLoader(data, 16, **arguments)
+        resumed.load_state_dict(json.loads(json.dumps(state)))
+        assert resumed.state_dict() == state
+        assert stream(resumed) + stream(resumed) == batches[done : (done // 4 + 2) * 4]
+
+
+def test_resume_restores_a_distributed_samplers_epoch(data):
+    loader, resumed = (
+        alnair.DataLoader(data, 4, sampler=DistributedSampler(data, 2, 0)) for _ in range(2)
+    )
+    loader.sampler.set_epoch(3)
+    batches = iter(loader)
+    next(batches)
+    resumed.load_state_dict(loader.state_dict())
+    assert stream(resumed) == stream(batches)
+
+
+def test_a_state_that_cannot_continue_the_stream_is_refused(numbers, data):
+    loader = alnair.DataLoader(data, 8)
+    next(iter(loader))
+    other_size = alnair.DataLoader(data, 4)
+    other_size.load_state_dict(loader.state_dict())
+    with pytest.raises(alnair.AlnairError, match="order differs"):
+        list(other_size)
+    (numbers / "new").write_bytes(b"50")
+    with pytest.raises(alnair.AlnairError, match=data.snapshot):
+        alnair.DataLoader(alnair.Dataset(numbers), 8).load_state_dict(loader.state_dict())
+    with pytest.raises(alnair.AlnairError, match="state_dict"):
+        loader.load_state_dict({})
+
+
+def test_breaking_out_leaks_no_thread_and_the_next_epoch_is_whole(data):
+    loader = alnair.DataLoader(data, 2, shuffle=True, num_workers=2)
+    wait_for(lambda: not loader_threads())
+    for _ in loader:
+        assert loader_threads()
+        break
+    assert not loader_threads()
+    assert sorted(flat(loader)) == list(range(50))
+
+
+def test_keeping_every_batch_holds_no_descriptors(data):
+    loader = alnair.DataLoader(data, num_workers=2)
+    list(loader)
+    before = psutil.Process().num_fds()
+    kept = [list(loader) for _ in range(5)]
+    assert len(kept[-1]) == 50
+    assert psutil.Process().num_fds() <= before + 2
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_transforms_exception_arrives_with_the_samples_path(numbers, workers):
+    data = alnair.Dataset(numbers, lambda sample: 1 / (number(sample) - 13))
+    with pytest.raises(ZeroDivisionError, match="numbers/13"):
+        list(alnair.DataLoader(data, 4, num_workers=workers))
+    wait_for(lambda: not loader_threads())
+
+
+def test_a_stuck_transform_times_out(numbers):
+    released = threading.Event()
+    data = alnair.Dataset(numbers, lambda _: released.wait())
+    try:
+        with pytest.raises(alnair.AlnairError, match="timeout"):
+            list(alnair.DataLoader(data, num_workers=1, timeout=0.05))
+    finally:
+        released.set()
+
+
+def test_an_iterable_data_set_is_refused():
+    with pytest.raises(alnair.AlnairError, match="map-style"):
+        alnair.DataLoader(torch.utils.data.ChainDataset([]))

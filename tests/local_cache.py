@@ -1,0 +1,68 @@
+"""The cache on its own: two real Redis servers and the real service."""
+
+import subprocess
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import redis
+
+from alnair.cache.v1.cache_pb2 import GetStatsRequest
+from alnair.cache.v1.cache_pb2_grpc import CacheServiceStub
+from alnair.rpc.client import Connection
+from alnair_cache import local_redis
+from alnair_cli.stack.ports import free_ports
+from tests import harness
+
+
+@dataclass
+class LocalCache:
+    local: local_redis.LocalRedis
+    _exits: ExitStack
+    servers: dict = field(default_factory=dict)
+    service: harness.Running | None = None
+
+    def start(self, name):
+        command = self.local.commands[name]
+        running = harness.running(command, stdout=subprocess.DEVNULL)
+        self.servers[name] = self._exits.enter_context(running)
+
+    def kill(self, name):
+        self.servers[name].kill()
+        self.servers[name].wait()
+
+    def redis(self, variable="ALNAIR_BLOB_URL"):
+        return redis.Redis.from_url(self.local.environment[variable], protocol=2)
+
+    def connect(self, env=None):
+        settings = harness.client_settings(env or self.service.env)
+        return Connection("cache", CacheServiceStub, settings)
+
+    def stats(self, env=None):
+        with self.connect(env) as connection:
+            return connection.call(connection.stub.GetStats, GetStatsRequest())
+
+    def use(self, monkeypatch, user=None):
+        """Point this process's data sets at the cache, and return the variables that do so."""
+        env = self.service.env_of(user) if user else self.service.env
+        for name, value in env.items():
+            monkeypatch.setenv(name, value)
+        return env
+
+
+@contextmanager
+def local_cache(state, size_bytes=2**30, env=None):
+    with ExitStack() as exits:
+        cache = LocalCache(local_redis.prepare(state, size_bytes, *free_ports([0, 0])), exits)
+        for name in cache.local.commands:
+            cache.start(name)
+        variables = {**cache.local.environment, **(env or {})}
+        cache.service = exits.enter_context(harness.service("cache", state, variables))
+        yield cache
+
+
+def write_files(folder, contents):
+    """Write `contents`, a mapping from relative path to bytes, and return the folder."""
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
