@@ -51,12 +51,15 @@ class LocalCache:
 
 @contextmanager
 def local_cache(state, size_bytes=2**30, env=None):
+    # Picked together: a port that Redis has yet to bind still looks free.
+    port, *redis_ports = free_ports([0, 0, 0])
     with ExitStack() as exits:
-        cache = LocalCache(local_redis.prepare(state, size_bytes, *free_ports([0, 0])), exits)
+        cache = LocalCache(local_redis.prepare(state, size_bytes, *redis_ports), exits)
         for name in cache.local.commands:
             cache.start(name)
         variables = {**cache.local.environment, **(env or {})}
-        cache.service = exits.enter_context(harness.service("cache", state, variables))
+        service = harness.service("cache", state, variables, f"127.0.0.1:{port}")
+        cache.service = exits.enter_context(service)
         yield cache
 
 
