@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#alnair/scheduler/v1/scheduler.proto\x12\x13\x61lnair.scheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n\x03Gpu\x12\x0c\n\x04uuid\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x11\n\tsimulated\x18\x04 \x01(\x08\x12\x1a\n\x12memory_total_bytes\x18\x05 \x01(\x04\x12\x19\n\x11memory_free_bytes\x18\x06 \x01(\x04\x12\x14\n\x0c\x66ree_percent\x18\x07 \x01(\x01\x12\x0f\n\x07refusal\x18\x08 \x01(\t\"\xae\x02\n\x05Share\x12\x10\n\x08gpu_uuid\x18\x01 \x01(\t\x12\x19\n\x11guarantee_percent\x18\x02 \x01(\x01\x12\x15\n\rlimit_percent\x18\x03 \x01(\x01\x12\x18\n\x10memory_cap_bytes\x18\x04 \x01(\x04\x12\x16\n\x0erefill_percent\x18\x05 \x01(\x01\x12\x0f\n\x07used_ns\x18\x06 \x01(\x04\x12\x14\n\x0cthrottled_ns\x18\x07 \x01(\x04\x12\x10\n\x08launches\x18\x08 \x01(\x04\x12\x19\n\x11memory_used_bytes\x18\t \x01(\x04\x12\x17\n\x0fmemory_refusals\x18\n \x01(\x04\x12\x11\n\ttokens_ns\x18\x0b \x01(\x12\x12/\n\tprocesses\x18\x0c \x03(\x0b\x32\x1c.alnair.scheduler.v1.Process\"|\n\x07Process\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x10\n\x08launches\x18\x02 \x01(\x04\x12\x1e\n\x16memory_allocated_bytes\x18\x03 \x01(\x04\x12\x1c\n\x14memory_context_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cthrottled_ns\x18\x05 \x01(\x04\"\xb8\x02\n\x06Tenant\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12*\n\x06shares\x18\x04 \x03(\x0b\x32\x1a.alnair.scheduler.v1.Share\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07idle_ns\x18\x06 \x01(\x04\x12\x11\n\tsimulated\x18\x07 \x01(\x08\x12\x41\n\x0b\x65nvironment\x18\x08 \x03(\x0b\x32,.alnair.scheduler.v1.Tenant.EnvironmentEntry\x12\x0e\n\x06\x66older\x18\t \x01(\t\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x11\n\x0fListGpusRequest\"K\n\x10ListGpusResponse\x12&\n\x04gpus\x18\x01 \x03(\x0b\x32\x18.alnair.scheduler.v1.Gpu\x12\x0f\n\x07\x61\x62sence\x18\x02 \x01(\t\"\xdb\x01\n\x13\x43reateTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11guarantee_percent\x18\x02 \x01(\x01\x12\x1a\n\rlimit_percent\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x10memory_cap_bytes\x18\x04 \x01(\x04H\x01\x88\x01\x01\x12\x0c\n\x04gpus\x18\x05 \x03(\t\x12\x11\n\tgpu_count\x18\x06 \x01(\r\x12\x18\n\x10\x65nds_with_holder\x18\x07 \x01(\x08\x42\x10\n\x0e_limit_percentB\x13\n\x11_memory_cap_bytes\"C\n\x14\x43reateTenantResponse\x12+\n\x06tenant\x18\x01 \x01(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\"\n\x10GetTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"@\n\x11GetTenantResponse\x12+\n\x06tenant\x18\x01 \x01(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\xbd\x01\n\x13UpdateTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x1e\n\x11guarantee_percent\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rlimit_percent\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x1d\n\x10memory_cap_bytes\x18\x04 \x01(\x04H\x02\x88\x01\x01\x42\x14\n\x12_guarantee_percentB\x10\n\x0e_limit_percentB\x13\n\x11_memory_cap_bytes\"C\n\x14UpdateTenantResponse\x12+\n\x06tenant\x18\x01 \x01(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\x14\n\x12ListTenantsRequest\"C\n\x13ListTenantsResponse\x12,\n\x07tenants\x18\x01 \x03(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\x15\n\x13WatchTenantsRequest\"D\n\x14WatchTenantsResponse\x12,\n\x07tenants\x18\x01 \x03(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"4\n\x13\x44\x65leteTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\"\x16\n\x14\x44\x65leteTenantResponse\"P\n\x13ReadCountersRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12)\n\x05since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xb4\x01\n\x14ReadCountersResponse\x12\x11\n\ttenant_id\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\x10\n\x08gpu_uuid\x18\x03 \x01(\t\x12\x0f\n\x07time_ns\x18\x04 \x03(\x03\x12\x10\n\x08launches\x18\x05 \x03(\x04\x12\x1e\n\x16memory_allocated_bytes\x18\x06 \x03(\x04\x12\x11\n\ttokens_ns\x18\x07 \x03(\x12\x12\x14\n\x0cthrottled_ns\x18\x08 \x03(\x04\x32\xa6\x06\n\x10SchedulerService\x12W\n\x08ListGpus\x12$.alnair.scheduler.v1.ListGpusRequest\x1a%.alnair.scheduler.v1.ListGpusResponse\x12\x63\n\x0c\x43reateTenant\x12(.alnair.scheduler.v1.CreateTenantRequest\x1a).alnair.scheduler.v1.CreateTenantResponse\x12Z\n\tGetTenant\x12%.alnair.scheduler.v1.GetTenantRequest\x1a&.alnair.scheduler.v1.GetTenantResponse\x12\x63\n\x0cUpdateTenant\x12(.alnair.scheduler.v1.UpdateTenantRequest\x1a).alnair.scheduler.v1.UpdateTenantResponse\x12`\n\x0bListTenants\x12\'.alnair.scheduler.v1.ListTenantsRequest\x1a(.alnair.scheduler.v1.ListTenantsResponse\x12\x65\n\x0cWatchTenants\x12(.alnair.scheduler.v1.WatchTenantsRequest\x1a).alnair.scheduler.v1.WatchTenantsResponse0\x01\x12\x63\n\x0c\x44\x65leteTenant\x12(.alnair.scheduler.v1.DeleteTenantRequest\x1a).alnair.scheduler.v1.DeleteTenantResponse\x12\x65\n\x0cReadCounters\x12(.alnair.scheduler.v1.ReadCountersRequest\x1a).alnair.scheduler.v1.ReadCountersResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#alnair/scheduler/v1/scheduler.proto\x12\x13\x61lnair.scheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n\x03Gpu\x12\x0c\n\x04uuid\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x11\n\tsimulated\x18\x04 \x01(\x08\x12\x1a\n\x12memory_total_bytes\x18\x05 \x01(\x04\x12\x19\n\x11memory_free_bytes\x18\x06 \x01(\x04\x12\x14\n\x0c\x66ree_percent\x18\x07 \x01(\x01\x12\x0f\n\x07refusal\x18\x08 \x01(\t\"\xae\x02\n\x05Share\x12\x10\n\x08gpu_uuid\x18\x01 \x01(\t\x12\x19\n\x11guarantee_percent\x18\x02 \x01(\x01\x12\x15\n\rlimit_percent\x18\x03 \x01(\x01\x12\x18\n\x10memory_cap_bytes\x18\x04 \x01(\x04\x12\x16\n\x0erefill_percent\x18\x05 \x01(\x01\x12\x0f\n\x07used_ns\x18\x06 \x01(\x04\x12\x14\n\x0cthrottled_ns\x18\x07 \x01(\x04\x12\x10\n\x08launches\x18\x08 \x01(\x04\x12\x19\n\x11memory_used_bytes\x18\t \x01(\x04\x12\x17\n\x0fmemory_refusals\x18\n \x01(\x04\x12\x11\n\ttokens_ns\x18\x0b \x01(\x12\x12/\n\tprocesses\x18\x0c \x03(\x0b\x32\x1c.alnair.scheduler.v1.Process\"|\n\x07Process\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x10\n\x08launches\x18\x02 \x01(\x04\x12\x1e\n\x16memory_allocated_bytes\x18\x03 \x01(\x04\x12\x1c\n\x14memory_context_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cthrottled_ns\x18\x05 \x01(\x04\"\xb8\x02\n\x06Tenant\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12*\n\x06shares\x18\x04 \x03(\x0b\x32\x1a.alnair.scheduler.v1.Share\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07idle_ns\x18\x06 \x01(\x04\x12\x11\n\tsimulated\x18\x07 \x01(\x08\x12\x41\n\x0b\x65nvironment\x18\x08 \x03(\x0b\x32,.alnair.scheduler.v1.Tenant.EnvironmentEntry\x12\x0e\n\x06\x66older\x18\t \x01(\t\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x11\n\x0fListGpusRequest\"a\n\x10ListGpusResponse\x12&\n\x04gpus\x18\x01 \x03(\x0b\x32\x18.alnair.scheduler.v1.Gpu\x12\x0f\n\x07\x61\x62sence\x18\x02 \x01(\t\x12\x14\n\x0cpage_version\x18\x03 \x01(\r\"\xdb\x01\n\x13\x43reateTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11guarantee_percent\x18\x02 \x01(\x01\x12\x1a\n\rlimit_percent\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x10memory_cap_bytes\x18\x04 \x01(\x04H\x01\x88\x01\x01\x12\x0c\n\x04gpus\x18\x05 \x03(\t\x12\x11\n\tgpu_count\x18\x06 \x01(\r\x12\x18\n\x10\x65nds_with_holder\x18\x07 \x01(\x08\x42\x10\n\x0e_limit_percentB\x13\n\x11_memory_cap_bytes\"C\n\x14\x43reateTenantResponse\x12+\n\x06tenant\x18\x01 \x01(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\"\n\x10GetTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"@\n\x11GetTenantResponse\x12+\n\x06tenant\x18\x01 \x01(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\xbd\x01\n\x13UpdateTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x1e\n\x11guarantee_percent\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rlimit_percent\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x1d\n\x10memory_cap_bytes\x18\x04 \x01(\x04H\x02\x88\x01\x01\x42\x14\n\x12_guarantee_percentB\x10\n\x0e_limit_percentB\x13\n\x11_memory_cap_bytes\"C\n\x14UpdateTenantResponse\x12+\n\x06tenant\x18\x01 \x01(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\x14\n\x12ListTenantsRequest\"C\n\x13ListTenantsResponse\x12,\n\x07tenants\x18\x01 \x03(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"\x15\n\x13WatchTenantsRequest\"D\n\x14WatchTenantsResponse\x12,\n\x07tenants\x18\x01 \x03(\x0b\x32\x1b.alnair.scheduler.v1.Tenant\"4\n\x13\x44\x65leteTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\"\x16\n\x14\x44\x65leteTenantResponse\"P\n\x13ReadCountersRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12)\n\x05since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xb4\x01\n\x14ReadCountersResponse\x12\x11\n\ttenant_id\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\x10\n\x08gpu_uuid\x18\x03 \x01(\t\x12\x0f\n\x07time_ns\x18\x04 \x03(\x03\x12\x10\n\x08launches\x18\x05 \x03(\x04\x12\x1e\n\x16memory_allocated_bytes\x18\x06 \x03(\x04\x12\x11\n\ttokens_ns\x18\x07 \x03(\x12\x12\x14\n\x0cthrottled_ns\x18\x08 \x03(\x04\x32\xa6\x06\n\x10SchedulerService\x12W\n\x08ListGpus\x12$.alnair.scheduler.v1.ListGpusRequest\x1a%.alnair.scheduler.v1.ListGpusResponse\x12\x63\n\x0c\x43reateTenant\x12(.alnair.scheduler.v1.CreateTenantRequest\x1a).alnair.scheduler.v1.CreateTenantResponse\x12Z\n\tGetTenant\x12%.alnair.scheduler.v1.GetTenantRequest\x1a&.alnair.scheduler.v1.GetTenantResponse\x12\x63\n\x0cUpdateTenant\x12(.alnair.scheduler.v1.UpdateTenantRequest\x1a).alnair.scheduler.v1.UpdateTenantResponse\x12`\n\x0bListTenants\x12\'.alnair.scheduler.v1.ListTenantsRequest\x1a(.alnair.scheduler.v1.ListTenantsResponse\x12\x65\n\x0cWatchTenants\x12(.alnair.scheduler.v1.WatchTenantsRequest\x1a).alnair.scheduler.v1.WatchTenantsResponse0\x01\x12\x63\n\x0c\x44\x65leteTenant\x12(.alnair.scheduler.v1.DeleteTenantRequest\x1a).alnair.scheduler.v1.DeleteTenantResponse\x12\x65\n\x0cReadCounters\x12(.alnair.scheduler.v1.ReadCountersRequest\x1a).alnair.scheduler.v1.ReadCountersResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,35 +37,35 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_LISTGPUSREQUEST']._serialized_start=1003
   _globals['_LISTGPUSREQUEST']._serialized_end=1020
   _globals['_LISTGPUSRESPONSE']._serialized_start=1022
-  _globals['_LISTGPUSRESPONSE']._serialized_end=1097
-  _globals['_CREATETENANTREQUEST']._serialized_start=1100
-  _globals['_CREATETENANTREQUEST']._serialized_end=1319
-  _globals['_CREATETENANTRESPONSE']._serialized_start=1321
-  _globals['_CREATETENANTRESPONSE']._serialized_end=1388
-  _globals['_GETTENANTREQUEST']._serialized_start=1390
-  _globals['_GETTENANTREQUEST']._serialized_end=1424
-  _globals['_GETTENANTRESPONSE']._serialized_start=1426
-  _globals['_GETTENANTRESPONSE']._serialized_end=1490
-  _globals['_UPDATETENANTREQUEST']._serialized_start=1493
-  _globals['_UPDATETENANTREQUEST']._serialized_end=1682
-  _globals['_UPDATETENANTRESPONSE']._serialized_start=1684
-  _globals['_UPDATETENANTRESPONSE']._serialized_end=1751
-  _globals['_LISTTENANTSREQUEST']._serialized_start=1753
-  _globals['_LISTTENANTSREQUEST']._serialized_end=1773
-  _globals['_LISTTENANTSRESPONSE']._serialized_start=1775
-  _globals['_LISTTENANTSRESPONSE']._serialized_end=1842
-  _globals['_WATCHTENANTSREQUEST']._serialized_start=1844
-  _globals['_WATCHTENANTSREQUEST']._serialized_end=1865
-  _globals['_WATCHTENANTSRESPONSE']._serialized_start=1867
-  _globals['_WATCHTENANTSRESPONSE']._serialized_end=1935
-  _globals['_DELETETENANTREQUEST']._serialized_start=1937
-  _globals['_DELETETENANTREQUEST']._serialized_end=1989
-  _globals['_DELETETENANTRESPONSE']._serialized_start=1991
-  _globals['_DELETETENANTRESPONSE']._serialized_end=2013
-  _globals['_READCOUNTERSREQUEST']._serialized_start=2015
-  _globals['_READCOUNTERSREQUEST']._serialized_end=2095
-  _globals['_READCOUNTERSRESPONSE']._serialized_start=2098
-  _globals['_READCOUNTERSRESPONSE']._serialized_end=2278
-  _globals['_SCHEDULERSERVICE']._serialized_start=2281
-  _globals['_SCHEDULERSERVICE']._serialized_end=3087
+  _globals['_LISTGPUSRESPONSE']._serialized_end=1119
+  _globals['_CREATETENANTREQUEST']._serialized_start=1122
+  _globals['_CREATETENANTREQUEST']._serialized_end=1341
+  _globals['_CREATETENANTRESPONSE']._serialized_start=1343
+  _globals['_CREATETENANTRESPONSE']._serialized_end=1410
+  _globals['_GETTENANTREQUEST']._serialized_start=1412
+  _globals['_GETTENANTREQUEST']._serialized_end=1446
+  _globals['_GETTENANTRESPONSE']._serialized_start=1448
+  _globals['_GETTENANTRESPONSE']._serialized_end=1512
+  _globals['_UPDATETENANTREQUEST']._serialized_start=1515
+  _globals['_UPDATETENANTREQUEST']._serialized_end=1704
+  _globals['_UPDATETENANTRESPONSE']._serialized_start=1706
+  _globals['_UPDATETENANTRESPONSE']._serialized_end=1773
+  _globals['_LISTTENANTSREQUEST']._serialized_start=1775
+  _globals['_LISTTENANTSREQUEST']._serialized_end=1795
+  _globals['_LISTTENANTSRESPONSE']._serialized_start=1797
+  _globals['_LISTTENANTSRESPONSE']._serialized_end=1864
+  _globals['_WATCHTENANTSREQUEST']._serialized_start=1866
+  _globals['_WATCHTENANTSREQUEST']._serialized_end=1887
+  _globals['_WATCHTENANTSRESPONSE']._serialized_start=1889
+  _globals['_WATCHTENANTSRESPONSE']._serialized_end=1957
+  _globals['_DELETETENANTREQUEST']._serialized_start=1959
+  _globals['_DELETETENANTREQUEST']._serialized_end=2011
+  _globals['_DELETETENANTRESPONSE']._serialized_start=2013
+  _globals['_DELETETENANTRESPONSE']._serialized_end=2035
+  _globals['_READCOUNTERSREQUEST']._serialized_start=2037
+  _globals['_READCOUNTERSREQUEST']._serialized_end=2117
+  _globals['_READCOUNTERSRESPONSE']._serialized_start=2120
+  _globals['_READCOUNTERSRESPONSE']._serialized_end=2300
+  _globals['_SCHEDULERSERVICE']._serialized_start=2303
+  _globals['_SCHEDULERSERVICE']._serialized_end=3109
 # @@protoc_insertion_point(module_scope)

@@ -250,8 +250,11 @@ class ListGpusResponse(google.protobuf.message.Message):
 
     GPUS_FIELD_NUMBER: builtins.int
     ABSENCE_FIELD_NUMBER: builtins.int
+    PAGE_VERSION_FIELD_NUMBER: builtins.int
     absence: builtins.str
     """Why there are none."""
+    page_version: builtins.int
+    """The version of the page that this scheduler prepares for libintercept."""
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Gpu]:
         """In NVML's order; empty on a machine with no GPU or no driver."""
@@ -261,8 +264,9 @@ class ListGpusResponse(google.protobuf.message.Message):
         *,
         gpus: collections.abc.Iterable[global___Gpu] | None = ...,
         absence: builtins.str = ...,
+        page_version: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["absence", b"absence", "gpus", b"gpus"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["absence", b"absence", "gpus", b"gpus", "page_version", b"page_version"]) -> None: ...
 
 global___ListGpusResponse = ListGpusResponse
 

@@ -1,0 +1,93 @@
+#include "compute/costs.h"
+
+#include <stdlib.h>
+
+#define FIRST_TIMINGS 4  /* a new kind is timed at every launch until it has this many */
+#define MEMORY_TIMINGS 8 /* how many the running mean remembers */
+#define MAX_COUNT 1000
+#define SPARSE_WORK_NS (2 * MS)  /* work between timings, as a rule */
+#define DENSE_WORK_NS (150 * US) /* the same where lengths vary, and the caller waits anyway */
+#define MIN_PRICE_NS US
+
+/* Contexts take turns of a few milliseconds, so a much shorter timing holds nobody else's. */
+#define UNBROKEN_NS (600 * US)
+#define SLICE_NS (1500 * US)
+
+struct kind *costs_add(struct costs *costs, uint64_t key) {
+    struct kind *ways = costs_ways(costs, key), *kind = ways;
+    for (int way = 1; way < COSTS_WAYS; way++)
+        if (ways[way].timed_at_ns < kind->timed_at_ns)
+            kind = &ways[way];
+    POKE(kind->untimed, 0);
+    POKE(kind->price_ns, 0);
+    POKE(kind->never_waits, false);
+    kind->had_outlier = false;
+    kind->planned = kind->started = kind->timings = 0;
+    kind->mean_ns = kind->deviation_ns = kind->shortest_ns = 0;
+    kind->timed_at_ns = now_ns();
+    POKE(kind->key, key);
+    return kind;
+}
+
+static int32_t plan_untimed(const struct kind *kind, bool is_throttled, int64_t at_ns) {
+    if (kind->timings < FIRST_TIMINGS || kind->had_outlier)
+        return 0;
+    bool varies = kind->deviation_ns > kind->mean_ns / 8;
+    int64_t work_ns = is_throttled && varies ? DENSE_WORK_NS : SPARSE_WORK_NS;
+    /* Without jitter, a job whose lengths repeat could have only its short launches timed. */
+    work_ns = work_ns / 2 + scramble(at_ns) % work_ns;
+    return least(work_ns / most(kind->mean_ns, MIN_PRICE_NS), kind->timings * kind->timings / 4);
+}
+
+struct batch kind_begin_timing(struct kind *kind, bool is_throttled, int64_t at_ns) {
+    int32_t untimed = clamp(kind->planned - PEEK(kind->untimed), 0, kind->planned);
+    int64_t price_ns = most(kind->mean_ns, MIN_PRICE_NS);
+    struct batch batch = {untimed + 1, untimed * PEEK(kind->price_ns) + price_ns,
+                          kind->timed_at_ns};
+    kind->started += kind->started < MAX_COUNT;
+    kind->timed_at_ns = at_ns;
+    kind->planned = plan_untimed(kind, is_throttled, at_ns);
+    POKE(kind->price_ns, price_ns);
+    POKE(kind->untimed, kind->planned);
+    return batch;
+}
+
+void kind_learn(struct kind *kind, int64_t measured_ns) {
+    kind->timings += kind->timings < MAX_COUNT;
+    int64_t weight = least(kind->timings, MEMORY_TIMINGS), error_ns = measured_ns - kind->mean_ns;
+    kind->mean_ns += error_ns / weight;
+    if (kind->timings > 1)
+        kind->deviation_ns +=
+            (llabs(error_ns) - kind->deviation_ns) / least(kind->timings - 1, 4 * MEMORY_TIMINGS);
+    /* It creeps up, so that it follows a kernel that has become longer. */
+    kind->shortest_ns = kind->timings == 1
+                            ? measured_ns
+                            : least(measured_ns, kind->shortest_ns + kind->shortest_ns / 64);
+}
+
+/* Now and then a short kernel's timing spans another context's turn. Billing its whole batch at
+ * that length would be right on average, but wild in any one second. Two in a row are believed. */
+static bool is_preempted(struct kind *kind, int64_t measured_ns, bool is_contended) {
+    bool is_outlier = is_contended && kind->timings > 0 &&
+                      measured_ns > 3 * kind->mean_ns + 6 * kind->deviation_ns + 100 * US;
+    bool is_first = is_outlier && !kind->had_outlier;
+    kind->had_outlier = is_outlier;
+    return is_first;
+}
+
+struct settlement kind_settle(struct kind *kind, struct batch batch, int64_t measured_ns,
+                              bool is_contended, int64_t at_ns) {
+    if (is_preempted(kind, measured_ns, is_contended))
+        return (struct settlement){0};
+    kind_learn(kind, measured_ns);
+    /* However long this launch was, the batch fits in the time since the one before it. */
+    int64_t cost_ns =
+        least(batch.launches * measured_ns, most(at_ns - batch.since_ns, measured_ns));
+    int64_t certain_ns = measured_ns < UNBROKEN_NS      ? measured_ns
+                         : kind->shortest_ns < SLICE_NS ? kind->shortest_ns
+                                                        : 0;
+    return (struct settlement){
+        .owed_ns = cost_ns - batch.charged_ns,
+        .doubtful_ns = most(0, cost_ns - batch.launches * certain_ns),
+    };
+}

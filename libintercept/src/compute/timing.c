@@ -1,0 +1,266 @@
+#include "compute/timing.h"
+
+#include "compute/capture.h"
+#include "compute/collectives.h"
+#include "tenant/contexts.h"
+
+#include <stdlib.h>
+
+#define MAX_PAIRS 1024
+#define MAX_STREAMS_WAITING 16
+#define MAX_UNTIMED_NS (40 * MS) /* so that a kernel that has grown is soon noticed */
+#define MAX_MEASURED_MS 600e3f
+/* So that only a few launches of unknown length are in flight at once. */
+#define BLIND_NS (BUCKET_CAPACITY_NS / 3)
+/* Longer than this in our own calls, the thread was probably descheduled. */
+#define PROMPT_NS (100 * US)
+
+static void keep_spare(struct timing *timing, struct pair *pair) {
+    pair->next = timing->spare;
+    timing->spare = pair;
+}
+
+static struct pair *take_pair(struct timing *timing, CUcontext context) {
+    for (struct pair **link = &timing->spare, *pair; (pair = *link); link = &pair->next)
+        if (pair->context == context) {
+            *link = pair->next;
+            return pair;
+        }
+    struct pair *pair = timing->pair_count < MAX_PAIRS ? calloc(1, sizeof *pair) : NULL;
+    if (!pair || !SUCCEEDS(cuEventCreate, &pair->start, CU_EVENT_DEFAULT) ||
+        !SUCCEEDS(cuEventCreate, &pair->end, CU_EVENT_DEFAULT)) {
+        free(pair);
+        return NULL;
+    }
+    timing->pair_count++;
+    pair->context = context;
+    return pair;
+}
+
+static void drop_pair(struct timing *timing, struct pair *pair) {
+    timing->pair_count--;
+    free(pair);
+}
+
+static void retire(struct timing *timing, const struct pair *pair) {
+    ADD(timing->in_flight_ns, -pair->covers_ns - pair->blind_ns);
+    ADD(timing->finished_ns, pair->covers_ns);
+    POKE(timing->patience_ns, 0);
+}
+
+static void settle(struct gpu *gpu, const struct pair *pair) {
+    float elapsed_ms;
+    struct kind *kind = costs_find(&gpu->costs, pair->key);
+    bool is_measured = SUCCEEDS(cuEventElapsedTime, &elapsed_ms, pair->start, pair->end) ||
+                       SUCCEEDS(cuEventElapsedTime_v2, &elapsed_ms, pair->start, pair->end);
+    if (!kind || !is_measured || !(elapsed_ms >= 0 && elapsed_ms < MAX_MEASURED_MS))
+        return;
+    int64_t elapsed_ns = (int64_t)((double)elapsed_ms * MS);
+    int64_t measured_ns = most(elapsed_ns - pair->idle_ns, least(elapsed_ns, US));
+    struct settlement settlement =
+        kind_settle(kind, pair->batch, measured_ns, PEEK(gpu->terms.contended), now_ns());
+    ADD(gpu->purse.credit_ns, -settlement.owed_ns);
+    ADD(gpu->timing.finished_ns, settlement.owed_ns);
+    ADD(gpu->timing.doubtful_ns, settlement.doubtful_ns);
+    if (pair->function_key != pair->key) {
+        struct kind *function = costs_find(&gpu->costs, pair->function_key);
+        kind_learn(function ? function : costs_add(&gpu->costs, pair->function_key), measured_ns);
+    }
+}
+
+/* A stream finishes its work in order, so its first unfinished pair answers for the rest. */
+struct waiting_streams {
+    int count;
+    CUstream streams[MAX_STREAMS_WAITING];
+};
+
+static bool is_waiting(const struct waiting_streams *waiting, CUstream stream) {
+    for (int i = 0; i < waiting->count; i++)
+        if (waiting->streams[i] == stream)
+            return true;
+    return waiting->count == MAX_STREAMS_WAITING;
+}
+
+static void read_pending(struct gpu *gpu, bool borrows_context) {
+    struct timing *timing = &gpu->timing;
+    struct waiting_streams waiting = {0};
+    CUcontext borrowed = NULL;
+    timing->last_pending = NULL;
+    for (struct pair **link = &timing->pending, *pair; (pair = *link);) {
+        CUresult state = CUDA_ERROR_NOT_READY;
+        if (!is_waiting(&waiting, pair->stream)) {
+            if (borrows_context && borrowed != pair->context)
+                CALL(cuCtxSetCurrent, borrowed = pair->context);
+            if ((state = CALL(cuEventQuery, pair->end)) == CUDA_ERROR_NOT_READY)
+                waiting.streams[waiting.count++] = pair->stream;
+        }
+        if (state == CUDA_ERROR_NOT_READY) {
+            timing->last_pending = pair;
+            link = &pair->next;
+            continue;
+        }
+        *link = pair->next;
+        retire(timing, pair);
+        if (state == CUDA_SUCCESS && !pair->is_spoilt)
+            settle(gpu, pair);
+        keep_spare(timing, pair);
+    }
+    if (borrowed)
+        CALL(cuCtxSetCurrent, NULL);
+}
+
+static void read_locked(struct gpu *gpu, bool borrows_context) {
+    struct relaxation relaxation;
+    if (gpu->timing.pending && capture_relax(&relaxation)) {
+        read_pending(gpu, borrows_context);
+        capture_restore(&relaxation);
+    }
+}
+
+/* Returns what was launched since the last pair, and counts it as covered from now on. */
+static int64_t cover(struct gpu *gpu) {
+    int64_t before_ns = gpu->timing.covered_ns;
+    gpu->timing.covered_ns = PEEK(gpu->purse.launched_ns);
+    return gpu->timing.covered_ns - before_ns;
+}
+
+void timing_read(struct gpu *gpu, bool borrows_context) {
+    pthread_mutex_lock(&gpu->timing.lock);
+    read_locked(gpu, borrows_context);
+    if (!gpu->timing.pending) /* what follows the last pair is too little to wait for */
+        ADD(gpu->timing.finished_ns, cover(gpu));
+    if (now_ns() - gpu->timing.timed_at_ns > MAX_UNTIMED_NS)
+        POKE(gpu->timing.is_due, true);
+    pthread_mutex_unlock(&gpu->timing.lock);
+}
+
+/* A new shape starts from its function's mean; `is_guess` says that there was not even that. */
+static struct kind *find_or_add(struct gpu *gpu, const void *function, uint64_t shape,
+                                bool *is_guess) {
+    struct kind *kind = costs_find(&gpu->costs, costs_key(function, shape));
+    if (kind) {
+        *is_guess = kind->timings == 0;
+        return kind;
+    }
+    struct kind *whole = costs_find(&gpu->costs, costs_key(function, 0));
+    int64_t mean_ns = whole ? whole->mean_ns : 0;
+    *is_guess = !whole;
+    kind = costs_add(&gpu->costs, costs_key(function, shape));
+    kind->mean_ns = mean_ns;
+    POKE(kind->never_waits, shape && is_collective((CUfunction)function));
+    return kind;
+}
+
+void timing_begin(struct launch *launch, const void *function, uint64_t shape, CUstream stream) {
+    struct gpu *gpu = launch->gpu;
+    struct timing *timing = &gpu->timing;
+    bool is_throttled = purse_was_held(&gpu->purse, SECOND), is_guess;
+    pthread_mutex_lock(&timing->lock);
+    POKE(timing->is_due, false);
+    struct kind *kind = find_or_add(gpu, function, shape, &is_guess);
+    timing->timed_at_ns = now_ns();
+    struct batch batch = kind_begin_timing(kind, is_throttled, timing->timed_at_ns);
+    launch->cost_ns = PEEK(kind->price_ns);
+    purse_pay(&gpu->purse, launch->cost_ns, 1);
+    struct pair *pair = take_pair(timing, current.handle);
+    if (pair && !SUCCEEDS(cuEventRecord, pair->start, stream)) {
+        keep_spare(timing, pair);
+    } else if (pair) {
+        pair->began_at_ns = now_ns();
+        pair->stream = stream;
+        pair->key = PEEK(kind->key);
+        pair->function_key = costs_key(function, 0);
+        pair->batch = batch;
+        pair->blind_ns = is_guess ? BLIND_NS : 0;
+        pair->generation = timing->generation;
+        launch->pair = pair;
+    }
+    pthread_mutex_unlock(&timing->lock);
+}
+
+/* On an idle stream the first event fires at once, and the pair then includes our time on the
+ * host. A prompt call's share is known and taken off; after a long one the timing is worthless. */
+static void allow_for_host(struct timing *timing, struct pair *pair, int64_t launched_at_ns) {
+    struct relaxation relaxation;
+    bool was_idle = false;
+    if (capture_relax(&relaxation)) {
+        was_idle = SUCCEEDS(cuEventQuery, pair->start);
+        capture_restore(&relaxation);
+    }
+    int64_t host_ns = now_ns() - pair->began_at_ns;
+    pair->idle_ns = was_idle ? least(launched_at_ns - pair->began_at_ns, PROMPT_NS) : 0;
+    /* Never twice in a row, or a launch that is always slow would never be learnt. */
+    pair->is_spoilt = was_idle && host_ns > PROMPT_NS && !timing->last_was_spoilt &&
+                      host_ns > pair->batch.charged_ns / pair->batch.launches / 4 &&
+                      pair->batch.launches > 1;
+    timing->last_was_spoilt = pair->is_spoilt;
+}
+
+static void enqueue(struct gpu *gpu, struct pair *pair) {
+    struct timing *timing = &gpu->timing;
+    pair->covers_ns = cover(gpu);
+    ADD(timing->in_flight_ns, pair->covers_ns + pair->blind_ns);
+    pair->next = NULL;
+    *(timing->pending ? &timing->last_pending->next : &timing->pending) = pair;
+    timing->last_pending = pair;
+}
+
+void timing_end(struct launch *launch, bool has_launched) {
+    struct timing *timing = &launch->gpu->timing;
+    struct pair *pair = launch->pair;
+    int64_t launched_at_ns = now_ns();
+    pthread_mutex_lock(&timing->lock);
+    if (pair->generation != timing->generation) {
+        drop_pair(timing, pair);
+    } else if (has_launched && SUCCEEDS(cuEventRecord, pair->end, pair->stream)) {
+        allow_for_host(timing, pair, launched_at_ns);
+        read_locked(launch->gpu, false); /* only now, with the GPU at work */
+        enqueue(launch->gpu, pair);
+    } else {
+        keep_spare(timing, pair);
+    }
+    pthread_mutex_unlock(&timing->lock);
+}
+
+void timing_forget(struct gpu *gpu, uint64_t key) {
+    pthread_mutex_lock(&gpu->timing.lock);
+    read_locked(gpu, false);
+    struct kind *kind = costs_find(&gpu->costs, key);
+    if (kind) {
+        POKE(kind->key, 0);
+        kind->timed_at_ns = 0;
+    }
+    pthread_mutex_unlock(&gpu->timing.lock);
+}
+
+void timing_pause(struct gpu *gpu) {
+    pthread_mutex_lock(&gpu->timing.lock);
+    read_locked(gpu, false);
+}
+
+static struct pair *drop_pairs_of(struct timing *timing, struct pair **link, CUcontext context) {
+    struct pair *last = NULL;
+    bool are_pending = link == &timing->pending;
+    for (struct pair *pair; (pair = *link);) {
+        if (pair->context != context) {
+            last = pair;
+            link = &pair->next;
+            continue;
+        }
+        *link = pair->next;
+        if (are_pending)
+            retire(timing, pair);
+        drop_pair(timing, pair);
+    }
+    return last;
+}
+
+void timing_resume(struct gpu *gpu, CUcontext ended) {
+    struct timing *timing = &gpu->timing;
+    if (ended) {
+        timing->generation++;
+        drop_pairs_of(timing, &timing->spare, ended);
+        timing->last_pending = drop_pairs_of(timing, &timing->pending, ended);
+    }
+    pthread_mutex_unlock(&timing->lock);
+}
