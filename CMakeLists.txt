@@ -18,7 +18,7 @@ if(ALNAIR_SANITIZE)
   add_link_options(-fsanitize=${ALNAIR_SANITIZE})
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 
 # Sets `variable` to the folder that tools/locate.py finds, or fetches, for `what`.
 function(locate what variable)
@@ -34,8 +34,6 @@ locate(nvml.h nvml_include)
 add_library(nvidia_headers INTERFACE)
 target_include_directories(nvidia_headers SYSTEM INTERFACE ${cuda_include} ${nvml_include})
 
-foreach(part libintercept libintercept/sim alnair/data)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(alnair/data)
+add_subdirectory(libintercept)
+add_subdirectory(libintercept/sim)

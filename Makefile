@@ -1,40 +1,81 @@
-# `make demo` and `make test` set up all that they need, in .venv and build/.
+# Each target sets up all that it needs, in .venv and build/.
 
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP := "$(BIN)/pip" install --quiet --constraint constraints.txt
 export PATH := $(BIN):$(PATH)
 
-NATIVE := CMakeLists.txt $(shell find libintercept alnair -name '*.[chS]' -o -name CMakeLists.txt)
-GENERATED := --python_out=. --grpc_python_out=. --mypy_out=. --mypy_grpc_out=.
+C_SOURCES := $(shell find libintercept alnair -name '*.[ch]')
+NATIVE := CMakeLists.txt $(C_SOURCES) \
+	$(shell find libintercept alnair -name '*.def' -o -name '*.S' -o -name CMakeLists.txt)
 
-.PHONY: demo install lint protos
+# The C tests run in three builds: as shipped, and under each set of sanitizers.
+SANITIZE_plain :=
+SANITIZE_asan := address,undefined
+SANITIZE_tsan := thread
+
+.PHONY: demo test gpu-check install lint format protos test-c test-python benchmark-sharing FORCE
 .DELETE_ON_ERROR:
 
 demo: install
-	alnair demo $(ARGS)
+	.venv/bin/alnair demo $(ARGS)
+
+test: lint test-c test-python
+
+gpu-check: install
+	.venv/bin/python -m benchmarks.gpu_check $(ARGS)
+
+benchmark-sharing: .venv/tools build/plain
+	.venv/bin/python -m benchmarks.sharing $(ARGS)
 
 install: .venv/installed
 
+lint: .venv/tools
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+	"$$(python -m tools.locate buf)/bin/buf" lint protos
+	@.venv/bin/clang-format --dry-run --Werror $(C_SOURCES)
+
+format: .venv/tools
+	.venv/bin/ruff check --fix-only
+	.venv/bin/ruff format
+	@.venv/bin/clang-format -i $(C_SOURCES)
+
+test-c: build/plain build/asan build/tsan
+	for build in $^; do ctest --test-dir $$build --output-on-failure --no-tests=error || exit; done
+
+test-python: .venv/tools build/plain
+	.venv/bin/pytest $(ARGS)
+
+build/plain build/asan build/tsan: build/%: .venv/created FORCE
+	.venv/bin/cmake -S . -B $@ -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+		-DPython_EXECUTABLE="$(BIN)/python" -DALNAIR_TESTS=ON -DALNAIR_SANITIZE=$(SANITIZE_$*)
+	.venv/bin/cmake --build $@ -- --quiet
+
 .venv/created: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-		"Alnair needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) tools/make_venv.py .venv
+	@echo "Installing PyTorch and the build tools: this takes a minute or more."
 	$(PIP) 'pip>=25.1'
 	$(PIP) torch --group build
-	touch $@
+	@touch $@
 
 .venv/installed: .venv/created $(NATIVE)
 	$(PIP) --no-build-isolation --config-settings build-dir=build/wheel --editable '.[all]'
-	touch $@
+	@touch $@
+
+.venv/tools: .venv/created | .venv/installed
+	$(PIP) --group test
+	@touch $@
 
 # Stubs from grpcio-tools 1.62 load on every protobuf from 5.26, whichever a training image pins.
 build/protoc/installed:
-	$(PYTHON) -m venv build/protoc
+	$(PYTHON) tools/make_venv.py build/protoc
 	build/protoc/bin/pip install --quiet grpcio-tools==1.62.3 mypy-protobuf==3.6.0 'setuptools<80'
-	touch $@
+	@touch $@
 
 protos: build/protoc/installed
-	PATH=$(CURDIR)/build/protoc/bin:$$PATH python -m grpc_tools.protoc -Iprotos $(GENERATED) \
-		$$(find protos -name '*.proto')
+	PATH="$(CURDIR)/build/protoc/bin:$$PATH" python -m grpc_tools.protoc -Iprotos --python_out=. \
+		--grpc_python_out=. --mypy_out=. --mypy_grpc_out=. $$(find protos -name '*.proto')
 	for folder in alnair/*/v1; do touch $$folder/__init__.py $$folder/../__init__.py; done

@@ -63,6 +63,11 @@ class Device:
         return self.name == SIMULATED_NAME
 
     def memory(self) -> Memory | None:
+        """Return what programs can use, and do: the driver's own part is in neither figure."""
+        if (info := self._ask(pynvml.nvmlDeviceGetMemoryInfo, pynvml.nvmlMemory_v2)) is not None:
+            return Memory(
+                info.total - info.reserved, max(info.total - info.reserved - info.free, 0)
+            )
         info = self._ask(pynvml.nvmlDeviceGetMemoryInfo)
         return None if info is None else Memory(info.total, info.used)
 

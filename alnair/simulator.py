@@ -46,6 +46,15 @@ def environment(state: Path, **settings: int | str) -> dict[str, str]:
     return variables
 
 
+def inherited_environment() -> dict[str, str]:
+    """The variables that lead another program to the simulated GPU, if this one is using it."""
+    folder = str(native_path("sim"))
+    if folder not in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep):
+        return {}
+    settings = {name: value for name, value in os.environ.items() if name.startswith("SIMGPU_")}
+    return {**settings, "LD_LIBRARY_PATH": folder}
+
+
 class _Reading(ctypes.Structure):
     """`struct simgpu_account` of libintercept/sim/account.c."""
 

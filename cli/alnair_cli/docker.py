@@ -98,7 +98,7 @@ def _library_options(tenant: Tenant) -> list[str]:
 
 
 def _gpu_options(tenant: Tenant) -> list[str]:
-    if not tenant.simulated:
+    if "SIMGPU_STATE" not in tenant.environment:
         return ["--gpus", _fields("device=" + ",".join(s.gpu_uuid for s in tenant.shares))]
     state = tenant.environment["SIMGPU_STATE"]
     return [
@@ -126,7 +126,7 @@ def _fields(*fields: str) -> str:
 
 
 def _hold_until_it_ends(id_file: Path) -> None:
-    """A detached container outlives `docker run`: leave a waiter that inherits the tenant's hold."""
+    """A detached container outlives `docker run`: leave a waiter that inherits the hold."""
     if id_file.exists() and (container := id_file.read_text().strip()).isalnum():
         subprocess.Popen(
             ["docker", "wait", container],

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from alnair import AlnairError
-from alnair_cli.commands import run, serve, up
+from alnair_cli.commands import record, run, serve, up
 from alnair_cli.options import WRAPS_A_COMMAND
 from alnair_cli.output import say
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(up.up)
 app.command()(serve.serve)
 app.command(context_settings=WRAPS_A_COMMAND)(run.run)
+app.command(context_settings=WRAPS_A_COMMAND)(record.record)
 
 
 def main() -> None:

@@ -63,7 +63,7 @@ def granted(flags: ShareFlags, job: Job) -> Iterator[Grant | None]:
             with docker.wired(job, tenant) as environment:
                 yield Grant(tenant, environment)
         else:
-            yield Grant(tenant, {**tenant.environment, "LD_PRELOAD": _preload(tenant)})
+            yield Grant(tenant, _environment(tenant))
 
 
 def _create_tenant(flags: ShareFlags, default_name: str) -> Tenant:
@@ -119,6 +119,13 @@ def _holding(tenant: Tenant) -> Iterator[None]:
         yield
     finally:
         os.close(hold)
+
+
+def _environment(tenant: Tenant) -> dict[str, str]:
+    variables = {**tenant.environment, "LD_PRELOAD": _preload(tenant)}
+    if "LD_LIBRARY_PATH" in variables and (users := os.environ.get("LD_LIBRARY_PATH")):
+        variables["LD_LIBRARY_PATH"] += f":{users}"
+    return variables
 
 
 def _preload(tenant: Tenant) -> str:

@@ -9,7 +9,7 @@ def is_serving(target: str) -> bool:
     options = (("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1))
     with grpc.insecure_channel(target, options) as channel:
         try:
-            response = HealthStub(channel).Check(HealthCheckRequest(), timeout=2)
+            response = HealthStub(channel).Check(HealthCheckRequest(), timeout=2)  # type: ignore[attr-defined]
         except grpc.RpcError:
             return False
     return bool(response.status == HealthCheckResponse.SERVING)

@@ -68,7 +68,10 @@ def plan(state: Path, cache_size_bytes: int, simulate_gpu: bool) -> Plan:
         for name, own in variables.items()
     ]
     clients = ClientSettings(
-        **{name: addresses[name] for name in variables},
+        cache=addresses["cache"],
+        scheduler=addresses["scheduler"],
+        recorder=addresses["recorder"],
+        exporter=addresses["exporter"],
         metrics_url=f"http://{addresses['metrics']}/metrics",
         token=_owners_token(state, tokens),
     )

@@ -1,0 +1,1 @@
+"""Measurements of the targets, each beside its baseline in one run."""

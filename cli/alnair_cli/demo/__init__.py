@@ -1,0 +1,1 @@
+"""What `alnair demo` runs. Each job here is also a program of its own."""

@@ -1,0 +1,49 @@
+"""Divides a device's busy time among its processes, where NVML has no figure for each.
+
+What they were charged adds up to more than the device was busy, since a timing includes the
+others' time slices. That excess is taken off where round-robin slicing would have put it. All
+figures are fractions of one span of time.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_STEPS = [(step + 0.5) / 8 for step in range(8)]
+
+
+@dataclass(frozen=True)
+class Bill:
+    charged: float
+    doubtful: float  # the part of it that may be others' slices
+
+
+def apportion(bills: Sequence[Bill], busy: float) -> list[float]:
+    """Return what each used: at most what it was charged, as the rest may be a stranger's."""
+    used = [max(bill.charged, 0) for bill in bills]
+    doubts = [min(max(bill.doubtful, 0), own) for bill, own in zip(bills, used, strict=True)]
+    waits = _expected_waits([min(own, 1) for own in used])
+    excess = max(sum(used) - busy, 0)
+    weight = sum(waits)
+    # Those with the least doubt for their wait run out of it first, and the rest bear the excess.
+    for index in sorted(range(len(bills)), key=lambda i: doubts[i] / (waits[i] or math.inf)):
+        if waits[index] > 0:
+            taken = min(excess * waits[index] / max(weight, waits[index]), doubts[index])
+            used[index] -= taken
+            excess, weight = excess - taken, weight - waits[index]
+    total = sum(used)
+    return [own * busy / total for own in used] if total > busy else used
+
+
+def _expected_waits(activities: Sequence[float]) -> list[float]:
+    """Return the time that each spends waiting, if each has work for that part of the time.
+
+    With N others at work it runs for 1/(1+N) of the time, whose mean is the integral over [0, 1]
+    of N's generating function.
+    """
+    products = [math.prod(1 - a + a * x for a in activities) for x in _STEPS]
+    waits = []
+    for a in activities:
+        runs = sum(p / (1 - a + a * x) for p, x in zip(products, _STEPS, strict=True)) / len(_STEPS)
+        waits.append(max(a * (1 - runs), 0))
+    return waits

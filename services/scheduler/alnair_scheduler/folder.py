@@ -1,0 +1,101 @@
+"""A tenant's folder, through which its processes find their limits, each other and the scheduler.
+
+record.json    the scheduler's own record
+grant          the limits, for libintercept
+socket         a hard link to the scheduler's socket: a container mounts the folder, so it
+               finds the new socket after a restart
+hold           locked by whoever keeps the tenant alive
+shared/page    the bucket, the memory ledger and the counters; the scheduler never maps it
+shared/locks   each process locks its own byte
+"""
+
+import fcntl
+import os
+import shutil
+import struct
+from pathlib import Path
+
+from alnair.files import write_atomically
+from alnair.scheduler import page
+from alnair.scheduler.v1.refill_pb2 import Grant
+from alnair_scheduler.tenant import TenantRecord
+
+_FLOCK = struct.Struct("hhqqi4x")
+
+
+def ppm(fraction: float) -> int:
+    return round(fraction * 1_000_000)
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def create(self) -> None:
+        # Any user id in a container must be able to join; the state folder keeps strangers out.
+        for folder in (self.path, self.path / "shared"):
+            folder.mkdir()
+            folder.chmod(0o755)
+        write_atomically(self.path / "shared/page", page.header(), 0o666)
+        write_atomically(self.path / "shared/locks", b"", 0o666)
+        write_atomically(self.path / "hold", b"", 0o666)
+
+    def link_socket(self, socket: Path) -> None:
+        (self.path / "socket").unlink(missing_ok=True)
+        (self.path / "socket").hardlink_to(socket)
+
+    def write_grant(self, record: TenantRecord) -> None:
+        grant = Grant(
+            key=record.key,
+            guarantee_ppm=ppm(record.guarantee_percent / 100),
+            gpu_uuids=[share.gpu_uuid for share in record.shares],
+            memory_cap_bytes=[share.memory_cap_bytes for share in record.shares],
+        )
+        write_atomically(self.path / "grant", grant.SerializeToString(), 0o644)
+
+    def save(self, record: TenantRecord) -> None:
+        write_atomically(self.path / "record.json", record.model_dump_json())
+
+    def load(self) -> TenantRecord:
+        return TenantRecord.model_validate_json((self.path / "record.json").read_bytes())
+
+    def disown(self) -> None:
+        """End the tenant but leave its grant, so that what still runs stays limited."""
+        for name in ("record.json", "socket"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def pid_in_slot(self, slot: int) -> int:
+        """Return the id, in our PID namespace, of the process in that slot; 0 if it has none."""
+        return max(self._lock_holder(slot, 1) or 0, 0)
+
+    def was_held(self) -> bool:
+        try:
+            return (self.path / "hold").stat().st_size > 0
+        except OSError:
+            return True
+
+    def is_in_use(self) -> bool:
+        """Say whether anyone holds the tenant, or any of its processes uses a GPU."""
+        try:
+            with (self.path / "hold").open("rb") as hold:
+                fcntl.flock(hold, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return self.has_processes()
+
+    def has_processes(self) -> bool:
+        return self._lock_holder(0, 0) is not None
+
+    def _lock_holder(self, start: int, length: int) -> int | None:
+        try:
+            with (self.path / "shared/locks").open("rb") as locks:
+                query = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
+                kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(locks, fcntl.F_GETLK, query))
+        except OSError:
+            return None
+        return None if kind == fcntl.F_UNLCK else int(pid)

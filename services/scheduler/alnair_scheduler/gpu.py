@@ -1,0 +1,149 @@
+"""One GPU's tenants: from their reports and NVML's readings to the terms that each is sent."""
+
+from collections import deque
+
+from alnair.scheduler.v1.refill_pb2 import ExchangeRequest, ExchangeResponse
+from alnair_scheduler import division
+from alnair_scheduler.apportion import Bill, apportion
+from alnair_scheduler.devices import Reading
+from alnair_scheduler.folder import ppm
+from alnair_scheduler.process import MIN_WINDOW_NS, Process
+from alnair_scheduler.tenant import Share
+
+MS = 1_000_000
+USAGE_SPAN_NS = 200 * MS
+WAKING_NS = 400 * MS  # a tenant that has just woken is taken to want all that it may have
+NOTICEABLE = 0.02  # a change of share that is sent at once, and not with the next answer
+APPORTION_SPAN_NS = 1000 * MS
+
+# A burst that the bucket pays for is never made to wait. But a borrower's queue must drain
+# before the owner has its guarantee back, so it is kept short.
+QUEUE_NS = 100 * MS
+BORROWERS_QUEUE_NS = 25 * MS
+
+
+class Gpu:
+    def __init__(self) -> None:
+        self.shares: list[Share] = []
+        self._working: set[Process] = set()
+        self._company_since_ns = 0
+        self._has_strangers = False
+        self._utilisation: deque[tuple[int, int]] = deque(maxlen=64)
+
+    def take_report(
+        self, share: Share, process: Process, report: ExchangeRequest, now_ns: int
+    ) -> None:
+        is_news = (report.busy, report.hungry) != (process.is_busy(now_ns), process.report.hungry)
+        share.take_report(process, report, now_ns)
+        self._learn_windows(share, process, now_ns)
+        if is_news:
+            self.divide(now_ns)
+
+    def divide(self, now_ns: int) -> None:
+        """Give every tenant its share of this moment, and tell those whose share has changed."""
+        self._note_company(now_ns)
+        claims = [_claim(share, now_ns) for share in self.shares]
+        for share, fraction in zip(self.shares, division.divide(claims), strict=True):
+            share.calibration.advance(share.fraction, now_ns)
+            if abs(fraction - share.fraction) > NOTICEABLE:
+                for process in share.processes:
+                    process.notify()
+            share.fraction = fraction
+
+    def terms(self, share: Share, process: Process) -> ExchangeResponse:
+        guarantee = share.tenant.guarantee_percent / 100
+        is_borrowing = share.fraction > guarantee + NOTICEABLE and len(self.shares) > 1
+        figure = process.context_figure
+        return ExchangeResponse(
+            gpu=share.index,
+            guarantee_ppm=ppm(guarantee),
+            share_ppm=ppm(share.fraction),
+            refill_ppm=ppm(share.calibration.rate(share.fraction)),
+            fallback_ppm=ppm(guarantee * share.calibration.scale),
+            queue_ns=BORROWERS_QUEUE_NS if is_borrowing else QUEUE_NS,
+            contended=self._has_strangers or len(self._working) > (process in self._working),
+            memory_cap_bytes=share.record.memory_cap_bytes,
+            context_bytes=figure.context_bytes if figure else 0,
+            memory_epoch=figure.epoch if figure else 0,
+        )
+
+    def take_reading(self, reading: Reading) -> None:
+        by_pid = {p.pid: p for share in self.shares for p in share.processes if p.pid}
+        for pid, held_bytes in (reading.process_memory or {}).items():
+            if process := by_pid.get(pid):
+                process.is_known_to_nvml = True
+                if held_bytes is not None:
+                    process.take_memory(held_bytes, reading.began_ns, reading.ended_ns)
+        for sample in reading.samples or ():
+            if process := by_pid.get(sample.pid):
+                process.is_known_to_nvml = True
+                process.take_sample(sample.time_us * 1000, sample.compute_percent)
+        has_figures = reading.samples is not None and any(
+            process.is_known_to_nvml for process in by_pid.values()
+        )
+        if not has_figures:
+            self._apportion(reading)
+        elif reading.samples:
+            active = {sample.pid for sample in reading.samples if sample.compute_percent}
+            self._has_strangers = bool(active - by_pid.keys())
+        for share in self.shares:
+            for process in share.processes:
+                self._learn_windows(share, process, reading.ended_ns)
+
+    def _learn_windows(self, share: Share, process: Process, now_ns: int) -> None:
+        for window in process.windows():
+            share.calibration.advance(share.fraction, now_ns)
+            overbilled_ns = share.calibration.observe(
+                window.start_ns, window.end_ns, window.charged_ns, window.used_ns
+            )
+            share.add_use(-overbilled_ns)
+
+    def _note_company(self, now_ns: int) -> None:
+        working = {p for share in self.shares for p in share.processes if p.is_busy(now_ns)}
+        # Among many, one more or less changes little.
+        if min(len(working), 4) != min(len(self._working), 4):
+            self._company_since_ns = now_ns
+            for share in self.shares:
+                share.calibration.company_changed(len(working) > 1, now_ns)
+        self._working = working
+
+    def _apportion(self, reading: Reading) -> None:
+        if reading.busy_percent is None:
+            return
+        # The figure is that of the last whole window, whose middle is on average a window ago.
+        self._utilisation.append((reading.ended_ns - MIN_WINDOW_NS, reading.busy_percent))
+        from_ns = max(self._company_since_ns, self._utilisation[-1][0] - APPORTION_SPAN_NS)
+        recent = [pair for pair in self._utilisation if pair[0] >= from_ns + MIN_WINDOW_NS / 2]
+        if len(recent) < 2:
+            return
+        busy = sum(percent for _, percent in recent) / len(recent) / 100
+        start_ns, end_ns = recent[0][0] - 50 * MS, recent[-1][0] + 50 * MS
+        span_ns = end_ns - start_ns
+        bills = {
+            process: Bill(
+                process.finished.between(start_ns, end_ns) / span_ns,
+                process.doubtful.between(start_ns, end_ns) / span_ns,
+            )
+            for share in self.shares
+            for process in share.processes
+        }
+        used = dict(zip(bills, apportion(list(bills.values()), busy), strict=True))
+        for share in self.shares:
+            if any(process in self._working for process in share.processes):
+                share.calibration.assume(
+                    span_ns * sum(bills[process].charged for process in share.processes),
+                    span_ns * sum(used[process] for process in share.processes),
+                )
+
+
+def _claim(share: Share, now_ns: int) -> division.Claim:
+    busy = [process for process in share.processes if process.is_busy(now_ns)]
+    hungry = any(p.report.hungry or now_ns - p.woke_at_ns < WAKING_NS for p in busy)
+    charged_ns = sum(
+        p.finished.between(p.finished.end_ns - USAGE_SPAN_NS, p.finished.end_ns) for p in busy
+    )
+    return division.Claim(
+        share.tenant.guarantee_percent / 100,
+        share.tenant.limit_percent / 100,
+        division.demand(bool(busy), hungry, max(charged_ns, 0) / USAGE_SPAN_NS),
+    )

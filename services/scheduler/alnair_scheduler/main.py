@@ -1,0 +1,110 @@
+"""`alnair serve scheduler`."""
+
+import asyncio
+import fcntl
+import itertools
+import os
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import grpc
+import structlog
+
+from alnair.errors import AlnairError, UnavailableError
+from alnair.rpc.server import serve
+from alnair.scheduler.v1 import refill_pb2_grpc, scheduler_pb2, scheduler_pb2_grpc
+from alnair.settings import ServiceSettings
+from alnair_scheduler.devices import Devices
+from alnair_scheduler.refill_servicer import RefillServicer
+from alnair_scheduler.registry import Registry
+from alnair_scheduler.servicer import Servicer
+
+STEP_S = 0.1  # shorter than any of NVML's windows, so that none is missed
+STEPS_A_REAPING = 5
+STEPS_A_SAVE = 50
+
+log = structlog.get_logger()
+
+
+class SchedulerSettings(ServiceSettings):
+    listen: str = "127.0.0.1:7462"
+
+
+def main() -> None:
+    settings = SchedulerSettings.load()
+    descriptor = scheduler_pb2.DESCRIPTOR.services_by_name["SchedulerService"]
+    serve(descriptor, settings, partial(_lifespan, settings.state.absolute() / "scheduler"))
+
+
+@asynccontextmanager
+async def _lifespan(home: Path, server: grpc.aio.Server) -> AsyncIterator[None]:
+    with _owning(home) as short_home:
+        registry, devices = Registry(home / "tenants", home / "socket"), Devices()
+        scheduler_pb2_grpc.add_SchedulerServiceServicer_to_server(
+            Servicer(registry, devices), server
+        )
+        # A server of its own, with no token: who can reach a tenant's folder is that tenant.
+        refills = grpc.aio.server(options=[("grpc.max_receive_message_length", 4096)])
+        refill_pb2_grpc.add_RefillServiceServicer_to_server(RefillServicer(registry), refills)
+        refills.add_insecure_port(f"unix:{short_home}/socket")
+        (home / "socket").chmod(0o666)
+        registry.restore()
+        await refills.start()
+        await _claim_gpus(devices)
+        async with asyncio.TaskGroup() as group:
+            loops = [
+                group.create_task(loop) for loop in (_step(registry), _read(registry, devices))
+            ]
+            yield
+            for loop in loops:
+                loop.cancel()
+        await refills.stop(None)
+        registry.save()
+
+
+@contextmanager
+def _owning(home: Path) -> Iterator[str]:
+    """Lock the folder, and yield a name for it that is short enough for a socket's address."""
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(home, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AlnairError(f"a scheduler already runs in {home}: stop it first") from None
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
+
+
+async def _claim_gpus(devices: Devices) -> None:
+    try:
+        for survey in await devices.survey():
+            device = survey.device
+            log.info("gpu found", uuid=device.uuid, name=device.name, refusal=survey.refusal)
+    except UnavailableError as error:
+        log.warning("no gpu to share", reason=str(error))
+
+
+async def _step(registry: Registry) -> None:
+    for step in itertools.count():
+        await asyncio.sleep(STEP_S)
+        for gpu in registry.gpus.values():
+            gpu.divide(time.time_ns())
+        if step % STEPS_A_REAPING == 0:
+            registry.reap()
+        if step % STEPS_A_SAVE == 0:
+            registry.save()
+
+
+async def _read(registry: Registry, devices: Devices) -> None:
+    while True:
+        await asyncio.sleep(STEP_S)
+        gpus = registry.gpus
+        if in_use := {uuid for uuid in gpus if any(share.processes for share in gpus[uuid].shares)}:
+            with suppress(UnavailableError):  # the scales stay as they are meanwhile
+                for reading in await devices.read(in_use):
+                    gpus[reading.uuid].take_reading(reading)

@@ -1,0 +1,98 @@
+"""The stream that each of a tenant's processes holds open: reports in, terms out."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+
+from alnair.scheduler.v1.refill_pb2 import ExchangeRequest, ExchangeResponse
+from alnair.scheduler.v1.refill_pb2_grpc import RefillServiceServicer
+from alnair_scheduler.process import Process
+from alnair_scheduler.registry import Registry
+from alnair_scheduler.tenant import Share, Tenant
+
+MAX_TICKS = 16
+MAX_BYTES = 2**50
+
+
+class RefillServicer(RefillServiceServicer):
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    async def Exchange(
+        self, request_iterator: AsyncIterator[ExchangeRequest], context: object
+    ) -> AsyncIterator[ExchangeResponse]:
+        exchange = _Exchange(self._registry)
+        listening = asyncio.create_task(exchange.listen(request_iterator))
+        try:
+            async for terms in exchange.terms():
+                yield terms
+            await listening
+        finally:
+            listening.cancel()
+
+
+class _Exchange:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._tenant: Tenant | None = None
+        self._processes: dict[Share, Process] = {}
+        self._due: set[Share] = set()  # a set, so that a process that does not read costs nothing
+        self._has_news = asyncio.Event()
+        self._is_over = False
+
+    async def listen(self, reports: AsyncIterator[ExchangeRequest]) -> None:
+        try:
+            async for report in reports:
+                tenant = self._tenant = self._tenant or self._registry.tenants.get(report.key)
+                if not tenant or tenant.is_removed or not _is_well_formed(report, tenant):
+                    return
+                self._take(tenant, report)
+        finally:
+            self._is_over = True
+            self._has_news.set()
+            for share, process in self._processes.items():
+                share.end(process)
+                self._registry.gpus[share.record.gpu_uuid].divide(time.time_ns())
+
+    async def terms(self) -> AsyncIterator[ExchangeResponse]:
+        while await self._has_news.wait() and not self._is_over:
+            self._has_news.clear()
+            while self._due:
+                share = self._due.pop()
+                yield self._registry.gpus[share.record.gpu_uuid].terms(
+                    share, self._processes[share]
+                )
+
+    def _take(self, tenant: Tenant, report: ExchangeRequest) -> None:
+        share = tenant.shares[report.gpu]
+        process = self._processes.get(share)
+        if process is None:
+            process = self._processes[share] = Process(partial(self._notify, share))
+            share.processes.append(process)
+        process.pid = process.pid or self._registry.folder(tenant).pid_in_slot(report.slot)
+        gpu = self._registry.gpus[share.record.gpu_uuid]
+        gpu.take_report(share, process, report, time.time_ns())
+        self._notify(share)
+
+    def _notify(self, share: Share) -> None:
+        self._due.add(share)
+        self._has_news.set()
+
+
+def _is_well_formed(report: ExchangeRequest, tenant: Tenant) -> bool:
+    columns = (
+        report.tick_launches,
+        report.tick_memory_bytes,
+        report.tick_tokens_ns,
+        report.tick_throttled_ns,
+        report.tick_finished_ns,
+    )
+    count = len(report.tick_time_ns)
+    return (
+        report.gpu < len(tenant.shares)
+        and 0 < count <= MAX_TICKS
+        and all(len(column) == count for column in columns)
+        and max(report.tick_time_ns) < 2**63
+        and report.tick_memory_bytes[-1] + report.context_bytes < MAX_BYTES
+    )

@@ -1,0 +1,197 @@
+"""The tenants of this machine: granting, changing, ending, and keeping them through a restart."""
+
+import asyncio
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import structlog
+from pydantic import ValidationError
+
+from alnair.errors import AlnairError, InvalidInputError, NotFoundError
+from alnair.tokens import Caller
+from alnair.units import format_size
+from alnair_scheduler import placement
+from alnair_scheduler.devices import Survey
+from alnair_scheduler.folder import Folder
+from alnair_scheduler.gpu import Gpu
+from alnair_scheduler.tenant import ShareRecord, Tenant, TenantRecord
+from alnair_scheduler.wish import Wish
+
+HOLDER_GRACE_NS = 10 * 10**9
+
+log = structlog.get_logger()
+
+
+class Registry:
+    def __init__(self, home: Path, socket: Path) -> None:
+        self.tenants: dict[str, Tenant] = {}  # by key, oldest first
+        self.gpus: defaultdict[str, Gpu] = defaultdict(Gpu)
+        self.changed = asyncio.Event()  # set, and replaced, at each change
+        self._home = home
+        self._socket = socket
+        self._disowned: list[Folder] = []
+
+    def folder(self, tenant: Tenant) -> Folder:
+        return Folder(self._home / tenant.record.id)
+
+    def restore(self) -> None:
+        self._home.mkdir(exist_ok=True)
+        records = []
+        for folder in map(Folder, self._home.iterdir()):
+            try:
+                records.append(folder.load())
+            except (OSError, ValidationError):
+                self._disowned.append(folder)
+        for record in sorted(records, key=lambda record: record.created_ns):
+            self._admit(Tenant(record))
+        self.reap()
+
+    def visible_to(self, caller: Caller) -> list[Tenant]:
+        return [tenant for tenant in self.tenants.values() if caller.may_see(tenant.record.user)]
+
+    def find(self, name: str, caller: Caller) -> Tenant:
+        visible = self.visible_to(caller)
+        matches = [tenant for tenant in visible if tenant.record.id == name]
+        matches = matches or [tenant for tenant in visible if tenant.record.name == name]
+        if not matches:
+            raise NotFoundError(f"there is no tenant {name!r}: see `alnair tenants ls`")
+        if len(matches) > 1:
+            ids = ", ".join(tenant.record.id for tenant in matches)
+            raise InvalidInputError(f"several tenants are called {name!r}: give an id ({ids})")
+        return matches[0]
+
+    def room(self, survey: Survey, without: Tenant | None = None) -> placement.Room:
+        promised_percent, promised_bytes, strangers_bytes = 0.0, 0, survey.memory.used_bytes
+        for share in self.gpus[survey.device.uuid].shares:
+            held_bytes = sum(
+                survey.process_memory.get(p.pid) or p.memory_bytes for p in share.processes
+            )
+            strangers_bytes -= held_bytes
+            if not without or share not in without.shares:
+                promised_percent += share.tenant.guarantee_percent
+                promised_bytes += max(share.record.memory_cap_bytes, held_bytes)
+        free_bytes = survey.memory.total_bytes - promised_bytes - max(strangers_bytes, 0)
+        return placement.Room(
+            uuid=survey.device.uuid,
+            index=survey.device.index,
+            free_percent=max(round(100 - promised_percent, 6), 0),
+            free_bytes=max(free_bytes, 0),
+            total_bytes=survey.memory.total_bytes,
+            refusal=survey.refusal,
+        )
+
+    def create(
+        self,
+        wish: Wish,
+        candidates: Sequence[Survey],
+        count: int,
+        *,
+        name: str,
+        user: str,
+        ends_with_holder: bool,
+    ) -> Tenant:
+        rooms = [self.room(survey) for survey in candidates]
+        caps = placement.place(rooms, wish.guarantee_percent, wish.memory_cap_bytes, count)
+        tenant_id, now_ns = secrets.token_hex(6), time.time_ns()
+        record = TenantRecord(
+            id=tenant_id,
+            key=secrets.token_hex(16),
+            name=name or tenant_id,
+            user=user,
+            guarantee_percent=wish.guarantee_percent,
+            limit_percent=wish.limit_percent,
+            simulated=candidates[0].device.simulated,
+            ends_with_holder=ends_with_holder,
+            created_ns=now_ns,
+            busy_at_ns=now_ns,
+            shares=[ShareRecord(gpu_uuid=uuid, memory_cap_bytes=cap) for uuid, cap in caps.items()],
+        )
+        tenant = Tenant(record)
+        try:
+            self.folder(tenant).create()
+            self._admit(tenant)
+        except OSError as error:
+            self.folder(tenant).remove()
+            raise AlnairError(f"cannot write in {self._home}: {error.strerror}") from None
+        log.info("tenant created", id=tenant_id, name=record.name, user=user, gpus=list(caps))
+        return tenant
+
+    def update(self, tenant: Tenant, wish: Wish, surveys: Sequence[Survey]) -> None:
+        rooms = {survey.device.uuid: self.room(survey, without=tenant) for survey in surveys}
+        caps = [wish.memory_cap_bytes or s.record.memory_cap_bytes for s in tenant.shares]
+        for share, cap_bytes in zip(tenant.shares, caps, strict=True):
+            if (room := rooms.get(share.record.gpu_uuid)) is None:
+                raise NotFoundError(f"{share.record.gpu_uuid} is gone: remove the tenant")
+            growth_bytes = cap_bytes if cap_bytes > share.record.memory_cap_bytes else 0
+            if not room.fits(wish.guarantee_percent, growth_bytes):
+                raise placement.refusal([room], wish.guarantee_percent, cap_bytes, 1)
+            if cap_bytes < min(share.memory_used_bytes, share.record.memory_cap_bytes):
+                held = format_size(share.memory_used_bytes)
+                raise InvalidInputError(f"the tenant holds {held} now: give at least that")
+        tenant.record.guarantee_percent = wish.guarantee_percent
+        tenant.record.limit_percent = wish.limit_percent
+        for share, cap_bytes in zip(tenant.shares, caps, strict=True):
+            share.record.memory_cap_bytes = cap_bytes
+            for process in share.processes:
+                process.notify()
+        self._announce(tenant)
+        self.folder(tenant).write_grant(tenant.record)
+        self._save(tenant)
+
+    def remove(self, tenant: Tenant) -> None:
+        del self.tenants[tenant.record.key]
+        tenant.is_removed = True
+        for share in tenant.shares:
+            self.gpus[share.record.gpu_uuid].shares.remove(share)
+        self.folder(tenant).disown()
+        self._disowned.append(self.folder(tenant))
+        self._announce(tenant)
+        log.info("tenant ended", id=tenant.record.id, name=tenant.record.name)
+
+    def reap(self) -> None:
+        """End the tenants that nobody holds any longer."""
+        now_ns = time.time_ns()
+        for tenant in list(self.tenants.values()):
+            for share in tenant.shares:
+                share.forget_the_long_ended(now_ns)
+            if self._is_abandoned(tenant, now_ns):
+                self.remove(tenant)
+        for folder in [folder for folder in self._disowned if not folder.is_in_use()]:
+            folder.remove()
+            self._disowned.remove(folder)
+
+    def save(self) -> None:
+        for tenant in self.tenants.values():
+            try:
+                self._save(tenant)
+            except OSError as error:  # the page keeps the counts meanwhile
+                log.warning("tenant not saved", id=tenant.record.id, reason=error.strerror)
+
+    def _is_abandoned(self, tenant: Tenant, now_ns: int) -> bool:
+        folder = self.folder(tenant)
+        had_its_chance = now_ns - tenant.record.created_ns > HOLDER_GRACE_NS or folder.was_held()
+        return tenant.record.ends_with_holder and had_its_chance and not folder.is_in_use()
+
+    def _save(self, tenant: Tenant) -> None:
+        for share in tenant.shares:
+            share.record.scale = share.calibration.scale
+        self.folder(tenant).save(tenant.record)
+
+    def _admit(self, tenant: Tenant) -> None:
+        folder = self.folder(tenant)
+        folder.write_grant(tenant.record)
+        folder.link_socket(self._socket)
+        self._save(tenant)
+        self.tenants[tenant.record.key] = tenant
+        for share in tenant.shares:
+            self.gpus[share.record.gpu_uuid].shares.append(share)
+        self._announce(tenant)
+
+    def _announce(self, tenant: Tenant) -> None:
+        for share in tenant.shares:
+            self.gpus[share.record.gpu_uuid].divide(time.time_ns())
+        self.changed.set()
+        self.changed = asyncio.Event()
