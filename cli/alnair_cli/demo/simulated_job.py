@@ -15,6 +15,7 @@ def main() -> None:
     parser.add_argument("--kernel-us", type=int, default=500)
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--allocate-bytes", type=int, default=2**28)
+    parser.add_argument("--report-steps", action="store_true", help="print when each step ended")
     arguments = parser.parse_args()
     cuda = ctypes.CDLL("libcuda.so.1")
 
@@ -39,6 +40,8 @@ def main() -> None:
         for _ in range(LAUNCHES_A_STEP):
             call("cuLaunchKernel", kernel, 64, 1, 1, 256, 1, 1, 0, None, parameters, None)
         call("cuCtxSynchronize")
+        if arguments.report_steps:
+            print(time.monotonic(), flush=True)
 
 
 if __name__ == "__main__":
