@@ -29,7 +29,7 @@ static bool announce(void) {
     if (!tenant)
         return false;
     capture_count++;
-    FOR_EACH_GPU_IN_USE(gpu, tenant) {
+    FOR_EACH_GPU_IN_USE (gpu, tenant) {
         timing_pause(gpu);
         timing_resume(gpu, NULL);
     }

@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 
-#define FIRST_TIMINGS 4  /* a new kind is timed at every launch until it has this many */
-#define MEMORY_TIMINGS 8 /* how many the running mean remembers */
+#define FIRST_TIMINGS 4 /* a new kind is timed at every launch until it has this many */
+#define SHORT_MEMORY 8  /* timings that a steady kind's mean remembers */
+#define LONG_MEMORY 128 /* the same where lengths vary, so that rare long ones stay in it */
 #define MAX_COUNT 1000
 #define SPARSE_WORK_NS (2 * MS)  /* work between timings, as a rule */
-#define DENSE_WORK_NS (150 * US) /* the same where lengths vary, and the caller waits anyway */
+#define DENSE_WORK_NS (150 * US) /* the same where lengths vary, if the caller has time */
 #define MIN_PRICE_NS US
 
 /* Contexts take turns of a few milliseconds, so a much shorter timing holds nobody else's. */
@@ -22,31 +23,38 @@ struct kind *costs_add(struct costs *costs, uint64_t key) {
     POKE(kind->price_ns, 0);
     POKE(kind->never_waits, false);
     kind->had_outlier = false;
-    kind->planned = kind->started = kind->timings = 0;
+    kind->planned = kind->timings = 0;
     kind->mean_ns = kind->deviation_ns = kind->shortest_ns = 0;
     kind->timed_at_ns = now_ns();
     POKE(kind->key, key);
     return kind;
 }
 
-static int32_t plan_untimed(const struct kind *kind, bool is_throttled, int64_t at_ns) {
-    if (kind->timings < FIRST_TIMINGS || kind->had_outlier)
-        return 0;
-    bool varies = kind->deviation_ns > kind->mean_ns / 8;
-    int64_t work_ns = is_throttled && varies ? DENSE_WORK_NS : SPARSE_WORK_NS;
-    /* Without jitter, a job whose lengths repeat could have only its short launches timed. */
-    work_ns = work_ns / 2 + scramble(at_ns) % work_ns;
-    return least(work_ns / most(kind->mean_ns, MIN_PRICE_NS), kind->timings * kind->timings / 4);
+static bool varies(const struct kind *kind) {
+    return kind->deviation_ns > kind->mean_ns / 8;
 }
 
-struct batch kind_begin_timing(struct kind *kind, bool is_throttled, int64_t at_ns) {
+/* A timing costs the caller a few microseconds, which matters only if the GPU is waiting for it.
+ * So a caller that has time is timed as often as its lengths vary, and trusted more slowly. */
+static int32_t plan_untimed(const struct kind *kind, bool has_time, int64_t at_ns) {
+    if (kind->timings < FIRST_TIMINGS || kind->had_outlier)
+        return 0;
+    bool is_dense = has_time && varies(kind);
+    int64_t work_ns = is_dense ? DENSE_WORK_NS : SPARSE_WORK_NS;
+    int64_t each_ns = most(kind->mean_ns + is_dense * 2 * kind->deviation_ns, MIN_PRICE_NS);
+    int64_t trusted = has_time ? kind->timings / 8 : kind->timings * kind->timings / 4;
+    int64_t untimed = least(work_ns / each_ns, trusted);
+    /* Without jitter, a job whose lengths repeat could have only its short launches timed. */
+    return untimed / 2 + scramble(at_ns) % (untimed + 1);
+}
+
+struct batch kind_begin_timing(struct kind *kind, bool has_time, int64_t at_ns) {
     int32_t untimed = clamp(kind->planned - PEEK(kind->untimed), 0, kind->planned);
     int64_t price_ns = most(kind->mean_ns, MIN_PRICE_NS);
     struct batch batch = {untimed + 1, untimed * PEEK(kind->price_ns) + price_ns,
                           kind->timed_at_ns};
-    kind->started += kind->started < MAX_COUNT;
     kind->timed_at_ns = at_ns;
-    kind->planned = plan_untimed(kind, is_throttled, at_ns);
+    kind->planned = plan_untimed(kind, has_time, at_ns);
     POKE(kind->price_ns, price_ns);
     POKE(kind->untimed, kind->planned);
     return batch;
@@ -54,11 +62,12 @@ struct batch kind_begin_timing(struct kind *kind, bool is_throttled, int64_t at_
 
 void kind_learn(struct kind *kind, int64_t measured_ns) {
     kind->timings += kind->timings < MAX_COUNT;
-    int64_t weight = least(kind->timings, MEMORY_TIMINGS), error_ns = measured_ns - kind->mean_ns;
+    int64_t weight = least(kind->timings, varies(kind) ? LONG_MEMORY : SHORT_MEMORY);
+    int64_t error_ns = measured_ns - kind->mean_ns;
     kind->mean_ns += error_ns / weight;
     if (kind->timings > 1)
         kind->deviation_ns +=
-            (llabs(error_ns) - kind->deviation_ns) / least(kind->timings - 1, 4 * MEMORY_TIMINGS);
+            (llabs(error_ns) - kind->deviation_ns) / least(kind->timings - 1, LONG_MEMORY);
     /* It creeps up, so that it follows a kernel that has become longer. */
     kind->shortest_ns = kind->timings == 1
                             ? measured_ns

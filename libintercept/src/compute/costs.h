@@ -15,8 +15,8 @@ struct kind {
     _Atomic int32_t untimed;  /* launches left before the next one is timed */
     atomic_bool never_waits;  /* a collective: its peers would spin, and be billed for it */
     bool had_outlier;
-    int32_t planned;          /* what `untimed` started from */
-    int32_t started, timings; /* timings begun and read; both stop growing */
+    int32_t planned; /* what `untimed` started from */
+    int32_t timings; /* read so far; it stops growing */
     int64_t mean_ns, deviation_ns, shortest_ns, timed_at_ns;
 };
 
@@ -51,7 +51,7 @@ struct batch {
 };
 
 /* Ends the kind's run of untimed launches with a timed one, and plans the next run. */
-struct batch kind_begin_timing(struct kind *kind, bool is_throttled, int64_t at_ns);
+struct batch kind_begin_timing(struct kind *kind, bool has_time, int64_t at_ns);
 
 struct settlement {
     int64_t owed_ns;     /* beyond what the batch was charged; negative for a refund */

@@ -148,6 +148,7 @@ CUresult cuGraphLaunch_ptsz(CUgraphExec graph, CUstream stream) {
 CUresult cuGraphExecDestroy(CUgraphExec graph) {
     struct tenant *tenant = tenant_get();
     if (tenant)
-        FOR_EACH_GPU_IN_USE(gpu, tenant) timing_forget(gpu, costs_key(graph, 0));
+        FOR_EACH_GPU_IN_USE (gpu, tenant)
+            timing_forget(gpu, costs_key(graph, 0));
     return CALL(cuGraphExecDestroy, graph);
 }

@@ -10,8 +10,11 @@
 #define MAX_STREAMS_WAITING 16
 #define MAX_UNTIMED_NS (40 * MS) /* so that a kernel that has grown is soon noticed */
 #define MAX_MEASURED_MS 600e3f
-/* So that only a few launches of unknown length are in flight at once. */
+/* A price that rests on few timings may be far too low, so such launches take extra room in the
+ * queue: only a few are in flight at first, and more with each timing. */
 #define BLIND_NS (BUCKET_CAPACITY_NS / 3)
+#define TRUSTED_TIMINGS 8
+#define AHEAD_NS (2 * MS)
 /* Longer than this in our own calls, the thread was probably descheduled. */
 #define PROMPT_NS (100 * US)
 
@@ -134,32 +137,38 @@ void timing_read(struct gpu *gpu, bool borrows_context) {
     pthread_mutex_unlock(&gpu->timing.lock);
 }
 
-/* A new shape starts from its function's mean; `is_guess` says that there was not even that. */
+/* A new shape starts from its function's mean. `timings` is how many the price rests on. */
 static struct kind *find_or_add(struct gpu *gpu, const void *function, uint64_t shape,
-                                bool *is_guess) {
+                                int64_t *timings) {
     struct kind *kind = costs_find(&gpu->costs, costs_key(function, shape));
     if (kind) {
-        *is_guess = kind->timings == 0;
+        *timings = kind->timings;
         return kind;
     }
     struct kind *whole = costs_find(&gpu->costs, costs_key(function, 0));
     int64_t mean_ns = whole ? whole->mean_ns : 0;
-    *is_guess = !whole;
+    *timings = whole ? whole->timings : 0;
     kind = costs_add(&gpu->costs, costs_key(function, shape));
     kind->mean_ns = mean_ns;
     POKE(kind->never_waits, shape && is_collective((CUfunction)function));
     return kind;
 }
 
+/* Whether it is being throttled, or is well ahead of the GPU. */
+static bool caller_has_time(struct gpu *gpu) {
+    return PEEK(gpu->timing.in_flight_ns) > AHEAD_NS ||
+           gpu->timing.timed_at_ns - (int64_t)PEEK(gpu->purse.throttled_until_ns) < SECOND;
+}
+
 void timing_begin(struct launch *launch, const void *function, uint64_t shape, CUstream stream) {
     struct gpu *gpu = launch->gpu;
     struct timing *timing = &gpu->timing;
-    bool is_throttled = purse_was_held(&gpu->purse, SECOND), is_guess;
+    int64_t timings;
     pthread_mutex_lock(&timing->lock);
     POKE(timing->is_due, false);
-    struct kind *kind = find_or_add(gpu, function, shape, &is_guess);
+    struct kind *kind = find_or_add(gpu, function, shape, &timings);
     timing->timed_at_ns = now_ns();
-    struct batch batch = kind_begin_timing(kind, is_throttled, timing->timed_at_ns);
+    struct batch batch = kind_begin_timing(kind, caller_has_time(gpu), timing->timed_at_ns);
     launch->cost_ns = PEEK(kind->price_ns);
     purse_pay(&gpu->purse, launch->cost_ns, 1);
     struct pair *pair = take_pair(timing, current.handle);
@@ -171,7 +180,7 @@ void timing_begin(struct launch *launch, const void *function, uint64_t shape, C
         pair->key = PEEK(kind->key);
         pair->function_key = costs_key(function, 0);
         pair->batch = batch;
-        pair->blind_ns = is_guess ? BLIND_NS : 0;
+        pair->blind_ns = timings < TRUSTED_TIMINGS ? BLIND_NS / (1 + timings * timings) : 0;
         pair->generation = timing->generation;
         launch->pair = pair;
     }
@@ -179,7 +188,7 @@ void timing_begin(struct launch *launch, const void *function, uint64_t shape, C
 }
 
 /* On an idle stream the first event fires at once, and the pair then includes our time on the
- * host. A prompt call's share is known and taken off; after a long one the timing is worthless. */
+ * host. That is taken off. After a slow call what is left is too rough to bill a batch by. */
 static void allow_for_host(struct timing *timing, struct pair *pair, int64_t launched_at_ns) {
     struct relaxation relaxation;
     bool was_idle = false;
@@ -188,12 +197,14 @@ static void allow_for_host(struct timing *timing, struct pair *pair, int64_t lau
         capture_restore(&relaxation);
     }
     int64_t host_ns = now_ns() - pair->began_at_ns;
-    pair->idle_ns = was_idle ? least(launched_at_ns - pair->began_at_ns, PROMPT_NS) : 0;
+    int64_t each_ns = pair->batch.charged_ns / pair->batch.launches;
     /* Never twice in a row, or a launch that is always slow would never be learnt. */
-    pair->is_spoilt = was_idle && host_ns > PROMPT_NS && !timing->last_was_spoilt &&
-                      host_ns > pair->batch.charged_ns / pair->batch.launches / 4 &&
-                      pair->batch.launches > 1;
-    timing->last_was_spoilt = pair->is_spoilt;
+    bool was_slow = was_idle && host_ns > most(PROMPT_NS, each_ns / 4) && !timing->last_was_slow;
+    timing->last_was_slow = was_slow;
+    pair->is_spoilt = was_slow && pair->batch.launches > 1;
+    pair->idle_ns = was_slow   ? host_ns
+                    : was_idle ? least(launched_at_ns - pair->began_at_ns, PROMPT_NS)
+                               : 0;
 }
 
 static void enqueue(struct gpu *gpu, struct pair *pair) {

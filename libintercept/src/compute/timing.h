@@ -18,7 +18,7 @@ struct pair {
     uint64_t key, function_key;
     struct batch batch;
     int64_t covers_ns; /* charges for all launches since the pair before */
-    int64_t blind_ns;  /* added to the work in flight for a kind that has no timing yet */
+    int64_t blind_ns;  /* added to the work in flight for a kind that has few timings yet */
     int64_t began_at_ns, idle_ns;
     unsigned generation;
     bool is_spoilt;
@@ -29,7 +29,7 @@ struct timing {
     struct pair *pending, *last_pending, *spare;
     int pair_count;
     unsigned generation; /* grows when a context ends */
-    bool last_was_spoilt;
+    bool last_was_slow;
     int64_t timed_at_ns;
     int64_t covered_ns; /* the purse's launched_ns at the last pair */
     _Atomic int64_t in_flight_ns, finished_ns, doubtful_ns;

@@ -56,7 +56,8 @@ bool link_maintain(struct tenant *tenant) {
     if (at_ns - link.heard_at_ns > GIVE_UP_NS && link.grpc.session)
         grpc_close(&link.grpc);
     if (at_ns - link.heard_at_ns > LEASE_NS || !link.grpc.session)
-        FOR_EACH_GPU_IN_USE(gpu, tenant) terms_fall_back(&gpu->terms);
+        FOR_EACH_GPU_IN_USE (gpu, tenant)
+            terms_fall_back(&gpu->terms);
     if (link.grpc.session || at_ns < link.retry_at_ns)
         return false;
     link.backoff_ns = clamp(2 * link.backoff_ns, 20 * MS, MAX_BACKOFF_NS);

@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 
 #define TICK_NS (10 * MS)
-#define TICKS_A_REPORT 10
+#define REPORT_NS (100 * MS)
 #define BUSY_NS (100 * MS)
 #define HUNGRY_NS (300 * MS)
 #define EXIT_PATIENCE_NS (200 * MS)
@@ -75,8 +75,12 @@ static void tick(struct gpu *gpu, struct watch *watch, bool must_report) {
     take_counters(gpu, watch, shared);
     bool was_busy = watch->report.busy;
     watch->report.busy = watch->active_at_ns && now_ns() - watch->active_at_ns < BUSY_NS;
-    if (must_report || watch->report.tick_count == TICKS_A_REPORT || watch->report.busy != was_busy)
+    if (must_report || watch->report.tick_count == MAX_TICKS || watch->report.busy != was_busy)
         send_report(gpu, &watch->report, shared);
+}
+
+static int64_t next_beat(int64_t after_ns, int64_t period_ns) {
+    return (after_ns / period_ns + 1) * period_ns;
 }
 
 static void *run(void *argument) {
@@ -85,14 +89,18 @@ static void *run(void *argument) {
     for (int i = 0; i < tenant->grant.gpu_count; i++)
         watches[i] = (struct watch){0};
     prctl(PR_SET_NAME, "alnair-monitor");
-    int64_t deadline_ns = now_ns();
+    /* Every process keeps to the same beats of the clock. The scheduler then wakes once for all
+     * their reports, which takes a fraction of the CPU time that waking for each would. */
+    int64_t report_at_ns = 0;
     for (bool is_last = false; !is_last;) {
+        int64_t at_ns = now_ns();
         is_last = state == STOPPING;
-        bool must_report = link_maintain(tenant) || is_last;
+        bool must_report = link_maintain(tenant) || is_last || at_ns >= report_at_ns;
+        report_at_ns = next_beat(at_ns, REPORT_NS);
         pools_refresh(tenant);
-        FOR_EACH_GPU_IN_USE(gpu, tenant) tick(gpu, &watches[gpu->index], must_report);
-        deadline_ns = most(deadline_ns + TICK_NS, now_ns() + TICK_NS / 2);
-        link_wait(is_last ? 0 : deadline_ns);
+        FOR_EACH_GPU_IN_USE (gpu, tenant)
+            tick(gpu, &watches[gpu->index], must_report);
+        link_wait(is_last ? 0 : next_beat(now_ns(), TICK_NS));
     }
     state = STOPPED;
     return NULL;

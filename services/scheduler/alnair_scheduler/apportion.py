@@ -20,19 +20,33 @@ class Bill:
 
 def apportion(bills: Sequence[Bill], busy: float) -> list[float]:
     """Return what each used: at most what it was charged, as the rest may be a stranger's."""
-    used = [max(bill.charged, 0) for bill in bills]
-    doubts = [min(max(bill.doubtful, 0), own) for bill, own in zip(bills, used, strict=True)]
-    waits = _expected_waits([min(own, 1) for own in used])
-    excess = max(sum(used) - busy, 0)
-    weight = sum(waits)
-    # Those with the least doubt for their wait run out of it first, and the rest bear the excess.
-    for index in sorted(range(len(bills)), key=lambda i: doubts[i] / (waits[i] or math.inf)):
-        if waits[index] > 0:
-            taken = min(excess * waits[index] / max(weight, waits[index]), doubts[index])
-            used[index] -= taken
-            excess, weight = excess - taken, weight - waits[index]
+    used = _without_doubts(bills, busy)
     total = sum(used)
     return [own * busy / total for own in used] if total > busy else used
+
+
+def guess(bills: Sequence[Bill]) -> list[float]:
+    """Return what each probably used, before NVML has said how busy the device was."""
+    idle = math.prod(1 - _activity(bill) for bill in bills)
+    return _without_doubts(bills, busy=1 - idle)
+
+
+def _activity(bill: Bill) -> float:
+    return min(max(bill.charged, 0), 1)
+
+
+def _without_doubts(bills: Sequence[Bill], busy: float) -> list[float]:
+    used = [max(bill.charged, 0) for bill in bills]
+    doubts = [min(max(bill.doubtful, 0), own) for bill, own in zip(bills, used, strict=True)]
+    waits = _expected_waits([_activity(bill) for bill in bills])
+    excess, weight = max(sum(used) - busy, 0), sum(waits)
+    # Those with the least doubt for their wait run out of it first, and the rest bear the excess.
+    waiting = [index for index, wait in enumerate(waits) if wait > 0]
+    for index in sorted(waiting, key=lambda i: doubts[i] / waits[i]):
+        taken = min(excess * waits[index] / max(weight, waits[index]), doubts[index])
+        used[index] -= taken
+        excess, weight = excess - taken, weight - waits[index]
+    return used
 
 
 def _expected_waits(activities: Sequence[float]) -> list[float]:

@@ -2,7 +2,7 @@
 
 Event timings include other contexts' time slices and other streams' kernels, so a tenant can be
 charged twice what it used. NVML knows better, but late. So the rate is scaled by tokens charged
-over time used, and what was misbilled before the scale caught up is paid back.
+over time used, and what is misbilled while the scale lags is paid back.
 """
 
 import math
@@ -19,9 +19,11 @@ MAX_OWED_NS = 200e6
 class Calibration:
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = scale
+        self.is_measured = False  # by NVML's own figures for its processes, in this company
         self._owed_ns = 0.0  # GPU time that the tenant was billed for and did not get
         self._charged_ns = self._used_ns = 0.0
-        self._observed_at_ns = self._valid_from_ns = self._advanced_at_ns = 0
+        self._observed_at_ns = self._advanced_at_ns = 0
+        self._valid_from_ns = self._measured_from_ns = 0
         self._scale_alone = 1.0
         self._is_contended = False
         self._time_per_token = Timeline()  # the integral of 1 / scale
@@ -46,14 +48,19 @@ class Calibration:
             self.scale = self._scale_alone
         self._is_contended = is_contended
         self._charged_ns = self._used_ns = 0.0
-        self._valid_from_ns = now_ns
+        self._valid_from_ns, self.is_measured = now_ns, False
 
     def observe(self, start_ns: int, end_ns: int, charged_ns: float, used_ns: float) -> float:
         """Learn from one process's window, and return the time that it was overbilled in it."""
         time_per_token = self._time_per_token.between(start_ns, end_ns) / (end_ns - start_ns)
         overbilled_ns = charged_ns * (time_per_token or 1 / self.scale) - used_ns
-        self._owed_ns = _clamp(self._owed_ns + overbilled_ns, -MAX_OWED_NS, MAX_OWED_NS)
+        # What went wrong before the first figure stays unpaid: it would come as a late burst.
+        if self.is_measured and start_ns >= self._measured_from_ns:
+            self._owed_ns = _clamp(self._owed_ns + overbilled_ns, -MAX_OWED_NS, MAX_OWED_NS)
         if (start_ns + end_ns) // 2 >= self._valid_from_ns:
+            if not self.is_measured:
+                self._charged_ns = self._used_ns = 0.0
+                self.is_measured, self._measured_from_ns = True, self._advanced_at_ns
             fade = math.exp(min(self._observed_at_ns - end_ns, 0) / MEMORY_NS)
             self._observed_at_ns = end_ns
             self.assume(self._charged_ns * fade + charged_ns, self._used_ns * fade + used_ns)

@@ -1,13 +1,15 @@
 """One GPU's tenants: from their reports and NVML's readings to the terms that each is sent."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 from alnair.scheduler.v1.refill_pb2 import ExchangeRequest, ExchangeResponse
 from alnair_scheduler import division
-from alnair_scheduler.apportion import Bill, apportion
+from alnair_scheduler.apportion import Bill, apportion, guess
 from alnair_scheduler.devices import Reading
 from alnair_scheduler.folder import ppm
-from alnair_scheduler.process import MIN_WINDOW_NS, Process
+from alnair_scheduler.process import MIN_WINDOW_NS, WINDOW_GRACE_NS, Process
 from alnair_scheduler.tenant import Share
 
 MS = 1_000_000
@@ -15,6 +17,7 @@ USAGE_SPAN_NS = 200 * MS
 WAKING_NS = 400 * MS  # a tenant that has just woken is taken to want all that it may have
 NOTICEABLE = 0.02  # a change of share that is sent at once, and not with the next answer
 APPORTION_SPAN_NS = 1000 * MS
+MIN_GUESS_SPAN_NS = 50 * MS
 
 # A burst that the bucket pays for is never made to wait. But a borrower's queue must drain
 # before the owner has its guarantee back, so it is kept short.
@@ -27,7 +30,7 @@ class Gpu:
         self.shares: list[Share] = []
         self._working: set[Process] = set()
         self._company_since_ns = 0
-        self._has_strangers = False
+        self._has_strangers = self._has_apportioned = False
         self._utilisation: deque[tuple[int, int]] = deque(maxlen=64)
 
     def take_report(
@@ -42,6 +45,7 @@ class Gpu:
     def divide(self, now_ns: int) -> None:
         """Give every tenant its share of this moment, and tell those whose share has changed."""
         self._note_company(now_ns)
+        self._guess(now_ns)
         claims = [_claim(share, now_ns) for share in self.shares]
         for share, fraction in zip(self.shares, division.divide(claims), strict=True):
             share.calibration.advance(share.fraction, now_ns)
@@ -102,7 +106,7 @@ class Gpu:
         working = {p for share in self.shares for p in share.processes if p.is_busy(now_ns)}
         # Among many, one more or less changes little.
         if min(len(working), 4) != min(len(self._working), 4):
-            self._company_since_ns = now_ns
+            self._company_since_ns, self._has_apportioned = now_ns, False
             for share in self.shares:
                 share.calibration.company_changed(len(working) > 1, now_ns)
         self._working = working
@@ -118,6 +122,19 @@ class Gpu:
             return
         busy = sum(percent for _, percent in recent) / len(recent) / 100
         start_ns, end_ns = recent[0][0] - 50 * MS, recent[-1][0] + 50 * MS
+        self._assume(start_ns, end_ns, partial(apportion, busy=busy))
+        self._has_apportioned = True
+
+    def _guess(self, now_ns: int) -> None:
+        """Bridge the half second between a change of company and NVML's first word on it."""
+        if len(self._working) > 1 and not self._has_apportioned:
+            end_ns = min(process.finished.end_ns for process in self._working) - WINDOW_GRACE_NS
+            if MIN_GUESS_SPAN_NS < end_ns - self._company_since_ns < APPORTION_SPAN_NS:
+                self._assume(self._company_since_ns, end_ns, guess)
+
+    def _assume(
+        self, start_ns: int, end_ns: int, estimate: Callable[[list[Bill]], list[float]]
+    ) -> None:
         span_ns = end_ns - start_ns
         bills = {
             process: Bill(
@@ -127,9 +144,9 @@ class Gpu:
             for share in self.shares
             for process in share.processes
         }
-        used = dict(zip(bills, apportion(list(bills.values()), busy), strict=True))
+        used = dict(zip(bills, estimate(list(bills.values())), strict=True))
         for share in self.shares:
-            if any(process in self._working for process in share.processes):
+            if not share.calibration.is_measured and self._working.intersection(share.processes):
                 share.calibration.assume(
                     span_ns * sum(bills[process].charged for process in share.processes),
                     span_ns * sum(used[process] for process in share.processes),

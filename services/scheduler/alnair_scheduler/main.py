@@ -23,7 +23,7 @@ from alnair_scheduler.registry import Registry
 from alnair_scheduler.servicer import Servicer
 
 STEP_S = 0.1  # shorter than any of NVML's windows, so that none is missed
-STEPS_A_REAPING = 5
+STEPS_A_REAPING = 10
 STEPS_A_SAVE = 50
 
 log = structlog.get_logger()

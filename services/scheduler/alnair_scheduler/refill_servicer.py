@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from functools import partial
+from operator import attrgetter
 
 from alnair.scheduler.v1.refill_pb2 import ExchangeRequest, ExchangeResponse
 from alnair.scheduler.v1.refill_pb2_grpc import RefillServiceServicer
@@ -13,6 +14,8 @@ from alnair_scheduler.tenant import Share, Tenant
 
 MAX_TICKS = 16
 MAX_BYTES = 2**50
+RENEWAL_S = 0.35  # terms lapse after a second
+NOTICEABLE_PPM = 3000
 
 
 class RefillServicer(RefillServiceServicer):
@@ -38,6 +41,7 @@ class _Exchange:
         self._tenant: Tenant | None = None
         self._processes: dict[Share, Process] = {}
         self._due: set[Share] = set()  # a set, so that a process that does not read costs nothing
+        self._sent: dict[Share, tuple[ExchangeResponse, float]] = {}
         self._has_news = asyncio.Event()
         self._is_over = False
 
@@ -60,9 +64,12 @@ class _Exchange:
             self._has_news.clear()
             while self._due:
                 share = self._due.pop()
-                yield self._registry.gpus[share.record.gpu_uuid].terms(
-                    share, self._processes[share]
-                )
+                gpu = self._registry.gpus[share.record.gpu_uuid]
+                terms, now_s = gpu.terms(share, self._processes[share]), time.monotonic()
+                sent, sent_at_s = self._sent.get(share, (ExchangeResponse(), 0.0))
+                if now_s - sent_at_s > RENEWAL_S or _is_news(terms, sent):
+                    self._sent[share] = terms, now_s
+                    yield terms
 
     def _take(self, tenant: Tenant, report: ExchangeRequest) -> None:
         share = tenant.shares[report.gpu]
@@ -78,6 +85,19 @@ class _Exchange:
     def _notify(self, share: Share) -> None:
         self._due.add(share)
         self._has_news.set()
+
+
+def _is_news(terms: ExchangeResponse, sent: ExchangeResponse) -> bool:
+    """Sending takes as much CPU as all the rest, so a rate that has barely moved can wait."""
+    exact = attrgetter(
+        "guarantee_ppm", "queue_ns", "contended", "memory_cap_bytes", "context_bytes"
+    )
+    return (
+        exact(terms) != exact(sent)
+        or bool(terms.memory_epoch) != bool(sent.memory_epoch)
+        or abs(terms.share_ppm - sent.share_ppm) > NOTICEABLE_PPM
+        or abs(terms.refill_ppm - sent.refill_ppm) > max(NOTICEABLE_PPM, sent.refill_ppm / 50)
+    )
 
 
 def _is_well_formed(report: ExchangeRequest, tenant: Tenant) -> bool:

@@ -1,0 +1,1 @@
+"""How well shares hold on the simulated GPU, by the device's own account of time used."""
