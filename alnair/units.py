@@ -1,4 +1,4 @@
-"""Sizes and percentages, as people write and read them."""
+"""Sizes, durations and percentages, as people write and read them."""
 
 import re
 from fractions import Fraction
@@ -29,6 +29,13 @@ def format_size(size_bytes: float) -> str:
     if exponent == 0:
         return f"{size_bytes:.0f} B"
     return f"{size_bytes / 1024**exponent:.1f} {_PREFIXES[exponent - 1]}iB"
+
+
+def format_duration(seconds: float) -> str:
+    for unit, unit_s in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * unit_s:
+            return f"{seconds // unit_s:.0f} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def parse_percent(text: str) -> float:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from alnair import AlnairError
-from alnair_cli.commands import record, run, serve, up
+from alnair_cli.commands import demo, doctor, record, run, serve, tenants, up
 from alnair_cli.options import WRAPS_A_COMMAND
 from alnair_cli.output import say
 
@@ -17,8 +17,11 @@ app = typer.Typer(
 )
 app.command()(up.up)
 app.command()(serve.serve)
+app.command()(demo.demo)
 app.command(context_settings=WRAPS_A_COMMAND)(run.run)
 app.command(context_settings=WRAPS_A_COMMAND)(record.record)
+app.add_typer(tenants.app, name="tenants")
+app.command(context_settings=WRAPS_A_COMMAND)(doctor.doctor)
 
 
 def main() -> None:

@@ -21,17 +21,22 @@ def parsed(parse: Callable[[str], object], metavar: str, help: str) -> Any:
     return typer.Option(parser=parser, metavar=metavar, help=help)
 
 
+def as_utf8(argument: str) -> str:
+    """Escape what a command line may hold and a protobuf string may not."""
+    return argument.encode(errors="backslashreplace").decode()
+
+
 Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)]
 Compute = Annotated[
     float | None, parsed(parse_percent, "PERCENT", "The guarantee: GPU time that is always there.")
 ]
 ComputeLimit = Annotated[
     float | None,
-    parsed(parse_percent, "PERCENT", "GPU time to reach while others idle [default: --compute]."),
+    parsed(parse_percent, "PERCENT", "The limit: GPU time to reach while others are idle."),
 ]
 Memory = Annotated[
     int | None,
-    parsed(parse_size, "SIZE", "The memory cap on each GPU [default: the guarantee's percent]."),
+    parsed(parse_size, "SIZE", "The memory cap on each GPU, such as 4Gi."),
 ]
 Gpu = Annotated[
     str | None, typer.Option(metavar="IDS", help="Take these GPUs: indices or UUIDs, with commas.")

@@ -16,6 +16,7 @@ from alnair.scheduler import gpu_ids, mps
 from alnair.units import format_size
 from alnair_cli import docker, programs
 from alnair_cli.job import Job
+from alnair_cli.options import as_utf8
 from alnair_cli.output import say
 
 if TYPE_CHECKING:  # gRPC starts threads, so it must load after `Job` is made
@@ -58,7 +59,7 @@ def granted(flags: ShareFlags, job: Job) -> Iterator[Grant | None]:
         raise InvalidInputError(reason)
     tenant = _create_tenant(flags, default_name=Path(program).name)
     with _holding(tenant):
-        say(_describe(tenant))
+        say(describe(tenant))
         if flags.docker:
             with docker.wired(job, tenant) as environment:
                 yield Grant(tenant, environment)
@@ -75,7 +76,7 @@ def _create_tenant(flags: ShareFlags, default_name: str) -> Tenant:
     with connect() as scheduler:
         candidates = _candidates(scheduler, flags.gpu)
         request = CreateTenantRequest(
-            name=name.encode(errors="backslashreplace").decode(),
+            name=as_utf8(name),
             guarantee_percent=flags.compute,
             limit_percent=flags.compute_limit,
             memory_cap_bytes=flags.memory,
@@ -143,7 +144,7 @@ def _preload(tenant: Tenant) -> str:
     return ":".join(filter(None, [os.environ.get("LD_PRELOAD"), str(library)]))
 
 
-def _describe(tenant: Tenant) -> str:
+def describe(tenant: Tenant) -> str:
     share = tenant.shares[0]
     time = f"{share.guarantee_percent:g}%"
     if share.limit_percent > share.guarantee_percent:

@@ -16,7 +16,10 @@ def run(
     name: options.Name = None,
     docker: options.Docker = False,
 ) -> None:
-    """Run a command, and all that it starts, under a share of a GPU's time and memory."""
+    """Run a command, and all that it starts, under a share of a GPU's time and memory.
+
+    By default the limit is the guarantee, and the memory cap is that percent of the GPU's memory.
+    """
     from alnair_cli.share import ShareFlags, granted
 
     job = Job(command)
