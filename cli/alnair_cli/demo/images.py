@@ -11,7 +11,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from alnair.data.image_folder import EXTENSIONS
 from alnair.errors import InvalidInputError, NotFoundError
 from alnair_cli.demo import interrupts
 
@@ -21,6 +20,9 @@ MAX_TOTAL_BYTES = 256 * 2**20
 MAX_TOTAL_PIXELS = 300 * 10**6  # every epoch decodes them all
 MAX_IMAGE_BYTES = MAX_TOTAL_BYTES // 4
 MAX_IMAGE_PIXELS = MAX_TOTAL_PIXELS // 4
+
+# As ImageFolder's. Importing those would load PyTorch, and delay the word on a wrong path.
+EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 _LAYOUT = "give --data a folder laid out as CLASS/IMAGE"
 

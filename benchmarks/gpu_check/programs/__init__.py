@@ -1,0 +1,1 @@
+"""Ordinary PyTorch programs. None of them knows of Alnair."""
