@@ -27,13 +27,19 @@ static const struct hook *hook_exported_as(const char *symbol) {
     return NULL;
 }
 
+/* Volatile, because after a tail call RTLD_NEXT would be relative to the program, and find us. */
+static void *after_this_library(const char *symbol) {
+    void *volatile answer = real_dlsym()(RTLD_NEXT, symbol);
+    return answer;
+}
+
 static void *hooked_dlsym(void *handle, const char *symbol) {
     const struct hook *hook = hook_exported_as(symbol);
     void *real = driver_function(hook - hooks);
     void *answer = real_dlsym()(handle, symbol);
     /* A program that probes for the driver must not find our export in its place. */
     if (answer == hook->function && !real)
-        answer = real_dlsym()(RTLD_NEXT, symbol);
+        answer = after_this_library(symbol);
     return answer && answer == real ? hook->function : answer;
 }
 
