@@ -17,5 +17,6 @@ USE_OLDEST(dlopen);
 USE_OLDEST(dlvsym);
 USE_OLDEST(pthread_create);
 USE_OLDEST(pthread_detach);
+USE_OLDEST(pthread_mutex_trylock);
 USE_OLDEST(pthread_sigmask);
 #endif

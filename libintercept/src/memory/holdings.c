@@ -52,7 +52,7 @@ bool block_reserve(struct block **block, struct gpu *gpu, uint64_t size_bytes, C
     if (!gpu)
         return true;
     if (size_bytes && !ledger_try_reserve(gpu, size_bytes)) {
-        pools_refresh(gpu->tenant); /* a pool gives memory back without a call that we see */
+        pools_measure(gpu->tenant); /* a pool gives memory back without a call that we see */
         if (!ledger_reserve(gpu, size_bytes))
             return false;
     }

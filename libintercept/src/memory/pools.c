@@ -64,10 +64,17 @@ static void refresh_all(struct tenant *tenant) {
     capture_restore(&relaxation);
 }
 
-void pools_refresh(struct tenant *tenant) {
+void pools_measure(struct tenant *tenant) {
     pthread_mutex_lock(&tenant->pools_lock);
     refresh_all(tenant);
     pthread_mutex_unlock(&tenant->pools_lock);
+}
+
+void pools_refresh(struct tenant *tenant) {
+    if (pthread_mutex_trylock(&tenant->pools_lock) == 0) {
+        refresh_all(tenant);
+        pthread_mutex_unlock(&tenant->pools_lock);
+    }
 }
 
 struct request {
@@ -100,6 +107,17 @@ static bool grow(struct block *block, int64_t by_bytes) {
     return fits;
 }
 
+/* A pool can give memory back only once the stream has reached the free. The stream may be waiting
+ * for another thread, which must be able to allocate meanwhile. */
+static void undo(struct pool *pool, const struct request *request, int64_t keep_bytes) {
+    pthread_mutex_t *lock = &pool->block->gpu->tenant->pools_lock;
+    CALL(cuMemFreeAsync, *request->address, stream_of(request));
+    pthread_mutex_unlock(lock);
+    CALL(cuStreamSynchronize, stream_of(request));
+    pthread_mutex_lock(lock);
+    CALL(cuMemPoolTrimTo, pool->handle, keep_bytes);
+}
+
 /* The least that the pool must grow by is reserved beforehand. It grows in steps of its own
  * choosing, though, and if one passes the cap, the allocation is undone. */
 static CUresult allocate_from(struct pool *pool, const struct request *request) {
@@ -112,9 +130,7 @@ static CUresult allocate_from(struct pool *pool, const struct request *request) 
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = ask_driver(request);
     if (result == CUDA_SUCCESS && !grow(block, reserved_bytes(pool) - block->size_bytes)) {
-        CALL(cuMemFreeAsync, *request->address, stream_of(request));
-        CALL(cuStreamSynchronize, stream_of(request));
-        CALL(cuMemPoolTrimTo, pool->handle, before_bytes);
+        undo(pool, request, before_bytes);
         result = CUDA_ERROR_OUT_OF_MEMORY;
     }
     refresh(pool);
@@ -125,8 +141,8 @@ static CUresult allocate_from(struct pool *pool, const struct request *request) 
 }
 
 /* A captured allocation takes memory only when its graph runs, and counts from then. */
-static CUresult allocate_in_graph(struct gpu *gpu, const struct request *request) {
-    find_or_add(gpu->tenant, NULL, current.device, gpu);
+static CUresult allocate_in_graph(struct gpu *gpu, CUdevice device, const struct request *request) {
+    find_or_add(gpu->tenant, NULL, device, gpu);
     if (!ledger_reserve(gpu, request->size_bytes))
         return CUDA_ERROR_OUT_OF_MEMORY;
     ledger_adjust(gpu, -(int64_t)request->size_bytes);
@@ -143,27 +159,48 @@ static CUresult allocate_by_size(struct gpu *gpu, const struct request *request)
                         block);
 }
 
+static bool is_default_of(CUdevice device, CUmemoryPool handle) {
+    CUmemoryPool default_pool;
+    return SUCCEEDS(cuDeviceGetDefaultMemPool, &default_pool, device) && default_pool == handle;
+}
+
+/* A pool that we did not see made is some device's default, most likely the stream's. */
+static CUdevice device_of_pool(struct tenant *tenant, CUmemoryPool handle, CUdevice of_stream) {
+    pthread_mutex_lock(&tenant->pools_lock);
+    struct pool *known = *link_to(tenant, handle, of_stream);
+    CUdevice device = known && known->block ? known->device : of_stream;
+    pthread_mutex_unlock(&tenant->pools_lock);
+    if (!known && !is_default_of(of_stream, handle))
+        for (CUdevice other = 0; other < MAX_GPUS; other++)
+            if (is_default_of(other, handle))
+                return other;
+    return device;
+}
+
 static CUresult allocate(struct request request) {
-    struct gpu *gpu = current_gpu();
-    if (!gpu)
+    struct tenant *tenant = tenant_get();
+    CUdevice device;
+    if (!tenant || !device_of_stream(stream_of(&request), &device))
         return ask_driver(&request);
-    struct tenant *tenant = gpu->tenant;
     CUmemoryPool handle = request.pool;
-    if (!handle)
-        CALL(cuDeviceGetMemPool, &handle, current.device);
+    if (handle)
+        device = device_of_pool(tenant, handle, device);
+    else
+        CALL(cuDeviceGetMemPool, &handle, device);
+    struct gpu *gpu;
+    if (!may_use(device, &gpu) || !gpu)
+        return CUDA_ERROR_NOT_PERMITTED;
     CUresult result = CUDA_SUCCESS;
     bool is_measured = true;
     pthread_mutex_lock(&tenant->pools_lock);
     refresh_all(tenant);
-    struct pool *pool = handle ? find_or_add(tenant, handle, current.device, gpu) : NULL;
+    struct pool *pool = handle ? find_or_add(tenant, handle, device, gpu) : NULL;
     if (pool && !pool->block)
         result = ask_driver(&request);
     else if (is_capturing(stream_of(&request)))
-        result = allocate_in_graph(gpu, &request);
+        result = allocate_in_graph(gpu, device, &request);
     else if ((is_measured = pool && refresh(pool)))
         result = allocate_from(pool, &request);
-    else if (pool)
-        gpu = pool->block->gpu;
     pthread_mutex_unlock(&tenant->pools_lock);
     return is_measured ? result : allocate_by_size(gpu, &request);
 }

@@ -5,7 +5,7 @@
 /* Changes the device's own figures into the tenant's. */
 #define NARROW(gpu, total, free)                                                                   \
     do {                                                                                           \
-        pools_refresh((gpu)->tenant);                                                              \
+        pools_measure((gpu)->tenant);                                                              \
         (total) = least(total, PEEK((gpu)->terms.memory_cap_bytes));                               \
         (free) = clamp((int64_t)(total) - ledger_tenant_bytes(gpu), 0, free);                      \
     } while (0)

@@ -87,8 +87,23 @@ struct gpu *current_gpu(void) {
     return current.gpu;
 }
 
+/* Not by cuStreamGetDevice, which came with CUDA 12.8. */
+bool device_of_stream(CUstream stream, CUdevice *device) {
+    CUcontext context;
+    bool has_current = current_gpu();
+    if (!SUCCEEDS(cuStreamGetCtx, stream, &context) || (has_current && context == current.handle)) {
+        *device = current.device;
+        return has_current;
+    }
+    if (!SUCCEEDS(cuCtxPushCurrent_v2, context))
+        return false;
+    bool is_known = SUCCEEDS(cuCtxGetDevice, device);
+    CALL(cuCtxPopCurrent_v2, &context);
+    return is_known;
+}
+
 /* Using a GPU that was not granted would take from those to whom it was. */
-static bool may_use(CUdevice device, struct gpu **gpu) {
+bool may_use(CUdevice device, struct gpu **gpu) {
     struct tenant *tenant = tenant_get();
     size_t size_bytes;
     *gpu = tenant ? gpu_of_device(tenant, device) : NULL;
@@ -154,6 +169,10 @@ static bool is_inactive(CUdevice device) {
     unsigned flags;
     int active;
     return !SUCCEEDS(cuDevicePrimaryCtxGetState, device, &flags, &active) || !active;
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+    END(find(tenant, context), CALL(cuCtxDestroy, context), true);
 }
 
 CUresult cuCtxDestroy_v2(CUcontext context) {

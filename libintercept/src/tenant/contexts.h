@@ -22,10 +22,14 @@ static inline void context_switched(void) {
 /* Asks the driver, and updates `current`. Returns NULL if there is nothing to account for. */
 struct gpu *current_gpu(void);
 
+/* A stream need not belong to the current context. Returns false if its device is unknown. */
+bool device_of_stream(CUstream stream, CUdevice *device);
+
 /* Returns NULL if the tenant has no share of the device. */
 struct gpu *gpu_of_device(struct tenant *tenant, CUdevice device);
 
-/* Returns false for a GPU of which the tenant has no share. `*gpu` is NULL for the host. */
+/* Both return false for a GPU of which the tenant has no share. `*gpu` is NULL for the host. */
+bool may_use(CUdevice device, struct gpu **gpu);
 bool may_locate(const CUmemLocation *location, struct gpu **gpu);
 
 /* Starts accounting for this GPU, if this is the process's first use of it. */
