@@ -67,8 +67,10 @@ static void *exit_soon(void *unused) {
 
 static void exit_from_a_thread(void) {
     start_launching();
+    CUfunction kernel = kernel_named("work");
     OK(pthread_detach(thread_start(exit_soon, NULL)));
-    launch_for_ever(open_context(0));
+    for (;;)
+        launch(kernel, 200 * US, NULL);
 }
 
 TEST(exit_from_any_thread_during_launches_is_clean) {
