@@ -1,7 +1,12 @@
 import os
+from contextlib import suppress
 
 import hypothesis
 import pytest
+
+from alnair.errors import NotFoundError
+from tests.gpu_rig import GIB, gpu_rig
+from tests.harness import wait_for
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -14,3 +19,19 @@ def _no_developers_stack():
             patch.delenv(name)
         patch.setenv("ALNAIR_STATE", "/nonexistent")
         yield
+
+
+@pytest.fixture(scope="module")
+def two_gpus(tmp_path_factory):
+    with gpu_rig(tmp_path_factory.mktemp("gpus"), devices=2) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig(two_gpus):
+    """A scheduler with two empty simulated GPUs of 16 GiB."""
+    yield two_gpus
+    for tenant in two_gpus.tenants():
+        with suppress(NotFoundError):
+            two_gpus.call("DeleteTenant", tenant=tenant.id, force=True)
+    wait_for(lambda: all(g.memory_free_bytes == 16 * GIB for g in two_gpus.call("ListGpus").gpus))

@@ -1,25 +1,29 @@
 """Child processes that never outlive the command that started them."""
 
-import ctypes
+import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
+# A step between us and the child, since doing this in `preexec_fn` takes a real fork, and gRPC's
+# fork handlers now and then hang the child.
+_TIE_TO_PARENT = """
+import ctypes, os, signal, sys
+PR_SET_PDEATHSIG = 1
+ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+if os.getppid() == int(sys.argv[1]):
+    os.execvp(sys.argv[2], sys.argv[2:])
+"""
 
 
 def spawn(command: Sequence[str], **options: Any) -> "subprocess.Popen[Any]":
     """Start a child that Ctrl-C does not reach, and that gets SIGTERM if we are killed."""
-    return subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        start_new_session=True,
-        preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
-        **options,
-    )
+    tied = [sys.executable, "-I", "-S", "-c", _TIE_TO_PARENT, str(os.getpid()), *command]
+    return subprocess.Popen(tied, stdin=subprocess.DEVNULL, start_new_session=True, **options)
 
 
 def end(processes: Iterable["subprocess.Popen[Any]"], timeout_s: float = 10) -> None:

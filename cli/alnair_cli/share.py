@@ -57,6 +57,7 @@ def granted(flags: ShareFlags, job: Job) -> Iterator[Grant | None]:
     program = docker.Arguments(job.command).image if flags.docker else job.command[0]
     if reason := mps.refusal() or (not flags.docker and programs.refusal(job.command)):
         raise InvalidInputError(reason)
+    job.check("docker" if flags.docker else program)
     tenant = _create_tenant(flags, default_name=Path(program).name)
     with _holding(tenant):
         say(describe(tenant))

@@ -45,6 +45,26 @@ TEST(charges_follow_the_context_stack) {
     WAIT_FOR(page_counts(0).launches == 23 && page_counts(1).launches == 7);
 }
 
+TEST(a_launch_is_charged_to_its_streams_gpu_whichever_is_current) {
+    folder_grant(100, 2);
+    open_context(1);
+    CUfunction kernel = kernel_named("work");
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUgraphExec executable;
+    OK(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(launch(kernel, 5 * MS, stream));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    CUcontext first = open_context(0), afterwards;
+    for (int i = 0; i < 4; i++)
+        OK(cuGraphLaunch(executable, stream));
+    WAIT_FOR(page_counts(1).launches == 4 && page_counts(1).finished_ns > 10 * MS);
+    COMPARE(page_counts(0).launches, ==, 0);
+    OK(cuCtxGetCurrent(&afterwards));
+    CHECK(afterwards == first);
+}
+
 TEST(a_gpu_that_was_not_granted_is_refused) {
     folder_grant(SHARE_PERCENT, 1);
     CUcontext context = open_context(0);

@@ -7,7 +7,7 @@ import sys
 import time
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 
-LAUNCHES_A_STEP = 20
+STEP_US = 40_000  # of GPU work between synchronisations, as in a training step
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
     print(os.getpid(), flush=True)
     deadline = time.monotonic() + arguments.seconds
     while time.monotonic() < deadline:
-        for _ in range(LAUNCHES_A_STEP):
+        for _ in range(max(STEP_US // arguments.kernel_us, 1)):
             call("cuLaunchKernel", kernel, 64, 1, 1, 256, 1, 1, 0, None, parameters, None)
         call("cuCtxSynchronize")
         if arguments.report_steps:

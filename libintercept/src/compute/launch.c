@@ -37,10 +37,22 @@ static inline bool pay_untimed(struct launch *launch, struct gpu *gpu, struct ki
     return true;
 }
 
+/* A graph, or a kernel that belongs to no context, runs in its stream's context, whichever is
+ * current. These calls go through our own hooks, which keep `current` true. */
+static bool push_context_of(CUstream stream) {
+    CUcontext own = NULL, streams = NULL;
+    return (uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD && SUCCEEDS(cuCtxGetCurrent, &own) &&
+           SUCCEEDS(cuStreamGetCtx, stream, &streams) && streams && streams != own &&
+           cuCtxPushCurrent_v2(streams) == CUDA_SUCCESS;
+}
+
 static __attribute__((noinline)) void admit_slowly(struct launch *launch, const void *function,
                                                    uint64_t shape, CUstream stream) {
-    struct gpu *gpu = function ? current_gpu() : NULL;
-    if (!gpu || is_capturing(stream))
+    if (!function || !tenant_get() || is_capturing(stream))
+        return;
+    launch->has_pushed_context = push_context_of(stream);
+    struct gpu *gpu = current_gpu();
+    if (!gpu)
         return;
     struct kind *kind = costs_find(&gpu->costs, costs_key(function, shape));
     if (!(kind ? PEEK(kind->never_waits) : shape && is_collective((CUfunction)function))) {
@@ -71,6 +83,8 @@ static inline CUresult finish(struct launch *launch, CUresult result) {
         purse_pay(&launch->gpu->purse, -launch->cost_ns, -1);
     if (launch->pair)
         timing_end(launch, result == CUDA_SUCCESS);
+    if (launch->has_pushed_context)
+        cuCtxPopCurrent_v2(&(CUcontext){NULL});
     return result;
 }
 

@@ -14,9 +14,16 @@
  * queue: only a few are in flight at first, and more with each timing. */
 #define BLIND_NS (BUCKET_CAPACITY_NS / 3)
 #define TRUSTED_TIMINGS 8
-#define AHEAD_NS (2 * MS)
+#define AHEAD_NS MS
 /* Longer than this in our own calls, the thread was probably descheduled. */
 #define PROMPT_NS (100 * US)
+
+static bool can_time(CUresult result) {
+    static atomic_bool has_complained;
+    if (result == CUDA_ERROR_NOT_SUPPORTED && !atomic_exchange(&has_complained, true))
+        complain("this driver cannot time kernels, so the share of GPU time does not hold");
+    return result == CUDA_SUCCESS;
+}
 
 static void keep_spare(struct timing *timing, struct pair *pair) {
     pair->next = timing->spare;
@@ -30,7 +37,7 @@ static struct pair *take_pair(struct timing *timing, CUcontext context) {
             return pair;
         }
     struct pair *pair = timing->pair_count < MAX_PAIRS ? calloc(1, sizeof *pair) : NULL;
-    if (!pair || !SUCCEEDS(cuEventCreate, &pair->start, CU_EVENT_DEFAULT) ||
+    if (!pair || !can_time(CALL(cuEventCreate, &pair->start, CU_EVENT_DEFAULT)) ||
         !SUCCEEDS(cuEventCreate, &pair->end, CU_EVENT_DEFAULT)) {
         free(pair);
         return NULL;
@@ -55,7 +62,7 @@ static void settle(struct gpu *gpu, const struct pair *pair) {
     float elapsed_ms;
     struct kind *kind = costs_find(&gpu->costs, pair->key);
     bool is_measured = SUCCEEDS(cuEventElapsedTime, &elapsed_ms, pair->start, pair->end) ||
-                       SUCCEEDS(cuEventElapsedTime_v2, &elapsed_ms, pair->start, pair->end);
+                       can_time(CALL(cuEventElapsedTime_v2, &elapsed_ms, pair->start, pair->end));
     if (!kind || !is_measured || !(elapsed_ms >= 0 && elapsed_ms < MAX_MEASURED_MS))
         return;
     int64_t elapsed_ns = (int64_t)((double)elapsed_ms * MS);
@@ -156,7 +163,7 @@ static struct kind *find_or_add(struct gpu *gpu, const void *function, uint64_t 
 
 /* Whether it is being throttled, or is well ahead of the GPU. */
 static bool caller_has_time(struct gpu *gpu) {
-    return PEEK(gpu->timing.in_flight_ns) > AHEAD_NS ||
+    return gpu->timing.is_ahead ||
            gpu->timing.timed_at_ns - (int64_t)PEEK(gpu->purse.throttled_until_ns) < SECOND;
 }
 
@@ -209,6 +216,7 @@ static void allow_for_host(struct timing *timing, struct pair *pair, int64_t lau
 
 static void enqueue(struct gpu *gpu, struct pair *pair) {
     struct timing *timing = &gpu->timing;
+    timing->is_ahead = PEEK(timing->in_flight_ns) > AHEAD_NS;
     pair->covers_ns = cover(gpu);
     ADD(timing->in_flight_ns, pair->covers_ns + pair->blind_ns);
     pair->next = NULL;

@@ -30,6 +30,7 @@ struct timing {
     int pair_count;
     unsigned generation; /* grows when a context ends */
     bool last_was_slow;
+    bool is_ahead; /* earlier work was still queued at the last timed launch */
     int64_t timed_at_ns;
     int64_t covered_ns; /* the purse's launched_ns at the last pair */
     _Atomic int64_t in_flight_ns, finished_ns, doubtful_ns;
@@ -41,6 +42,7 @@ struct launch {
     struct gpu *gpu; /* NULL if it is not charged */
     struct pair *pair;
     int64_t cost_ns;
+    bool has_pushed_context;
 };
 
 /* Prices and pays for a launch, and records its first event if a pair is to be had. */

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_ROUNDS = 10
 _STEPS = [(step + 0.5) / 8 for step in range(8)]
 
 
@@ -16,6 +17,9 @@ _STEPS = [(step + 0.5) / 8 for step in range(8)]
 class Bill:
     charged: float
     doubtful: float  # the part of it that may be others' slices
+
+    def times(self, factor: float) -> "Bill":
+        return Bill(self.charged * factor, self.doubtful * factor)
 
 
 def apportion(bills: Sequence[Bill], busy: float) -> list[float]:
@@ -25,8 +29,25 @@ def apportion(bills: Sequence[Bill], busy: float) -> list[float]:
     return [own * busy / total for own in used] if total > busy else used
 
 
-def guess(bills: Sequence[Bill]) -> list[float]:
-    """Return what each probably used, before NVML has said how busy the device was."""
+def foresee(bills: Sequence[Bill], targets: Sequence[float | None]) -> list[float]:
+    """Return what these bills would buy once each process with a target is getting that share.
+
+    Just after a change of company, the processes overlap less than they are about to.
+    """
+    settled = list(bills)
+    for _ in range(_ROUNDS):
+        settled = [
+            bill.times(min(target / used, 1 / bill.charged)) if target and used > 0 else bill
+            for bill, used, target in zip(settled, _guess(settled), targets, strict=True)
+        ]
+    return [
+        bill.charged * used / later.charged if used > 0 else 0
+        for bill, later, used in zip(bills, settled, _guess(settled), strict=True)
+    ]
+
+
+def _guess(bills: Sequence[Bill]) -> list[float]:
+    """Apportion with no word from NVML, as if the processes worked independently."""
     idle = math.prod(1 - _activity(bill) for bill in bills)
     return _without_doubts(bills, busy=1 - idle)
 

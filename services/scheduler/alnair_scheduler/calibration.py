@@ -12,6 +12,7 @@ from alnair_scheduler.timeline import Timeline
 MIN_SCALE, MAX_SCALE = 0.25, 8.0
 MEMORY_NS = 700e6  # how fast old windows fade from the scale
 PRIOR_NS = 5e6  # the weight of the belief that charges are right
+SETTLING_NS = 300_000_000  # full buckets make the first windows of a contest untypical
 PAYBACK_NS = 400e6
 MAX_OWED_NS = 200e6
 
@@ -48,7 +49,7 @@ class Calibration:
             self.scale = self._scale_alone
         self._is_contended = is_contended
         self._charged_ns = self._used_ns = 0.0
-        self._valid_from_ns, self.is_measured = now_ns, False
+        self._valid_from_ns, self.is_measured = now_ns + is_contended * SETTLING_NS, False
 
     def observe(self, start_ns: int, end_ns: int, charged_ns: float, used_ns: float) -> float:
         """Learn from one process's window, and return the time that it was overbilled in it."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from alnair.scheduler.v1.refill_pb2 import ExchangeRequest, ExchangeResponse
 from alnair_scheduler import division
-from alnair_scheduler.apportion import Bill, apportion, guess
+from alnair_scheduler.apportion import Bill, apportion, foresee
 from alnair_scheduler.devices import Reading
 from alnair_scheduler.folder import ppm
 from alnair_scheduler.process import MIN_WINDOW_NS, WINDOW_GRACE_NS, Process
@@ -126,11 +126,16 @@ class Gpu:
         self._has_apportioned = True
 
     def _guess(self, now_ns: int) -> None:
-        """Bridge the half second between a change of company and NVML's first word on it."""
+        """Bridge the time between a change of company and NVML's first word on it."""
         if len(self._working) > 1 and not self._has_apportioned:
             end_ns = min(process.finished.end_ns for process in self._working) - WINDOW_GRACE_NS
             if MIN_GUESS_SPAN_NS < end_ns - self._company_since_ns < APPORTION_SPAN_NS:
-                self._assume(self._company_since_ns, end_ns, guess)
+                targets = [
+                    share.fraction / len(share.processes) if _is_hungry(process, now_ns) else None
+                    for share in self.shares
+                    for process in share.processes
+                ]
+                self._assume(self._company_since_ns, end_ns, partial(foresee, targets=targets))
 
     def _assume(
         self, start_ns: int, end_ns: int, estimate: Callable[[list[Bill]], list[float]]
@@ -153,9 +158,13 @@ class Gpu:
                 )
 
 
+def _is_hungry(process: Process, now_ns: int) -> bool:
+    return process.report.hungry or now_ns - process.woke_at_ns < WAKING_NS
+
+
 def _claim(share: Share, now_ns: int) -> division.Claim:
     busy = [process for process in share.processes if process.is_busy(now_ns)]
-    hungry = any(p.report.hungry or now_ns - p.woke_at_ns < WAKING_NS for p in busy)
+    hungry = any(_is_hungry(process, now_ns) for process in busy)
     charged_ns = sum(
         p.finished.between(p.finished.end_ns - USAGE_SPAN_NS, p.finished.end_ns) for p in busy
     )

@@ -96,6 +96,7 @@ class Servicer(SchedulerServiceServicer):
         if not request.force and self._registry.folder(tenant).has_processes():
             raise AlnairError(f"{tenant.record.name} is using its GPU: end its job, or use --force")
         self._registry.remove(tenant)
+        self._registry.reap()
         return pb.DeleteTenantResponse()
 
     async def ReadCounters(

@@ -1,0 +1,113 @@
+import signal
+import socket
+import stat
+from urllib.request import ProxyHandler, build_opener
+
+import grpc
+import psutil
+import pytest
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+
+from alnair_cli.stack.health import is_serving
+from alnair_cli.stack.ports import free_ports
+from tests.harness import alnair, stack, wait_for
+
+SERVICES = ("cache", "scheduler", "recorder", "exporter")
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory):
+    with stack(tmp_path_factory.mktemp("up") / "my state", "--simulate-gpu") as up:
+        yield up
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_env_file_is_private_and_leads_to_healthy_services(up):
+    assert stat.S_IMODE((up.state / "env").stat().st_mode) == 0o600
+    names = {*SERVICES, "metrics_url", "token"}
+    assert set(up.env) == {f"ALNAIR_{name.upper()}" for name in names}
+    assert all(is_serving(up.env[f"ALNAIR_{name.upper()}"]) for name in SERVICES)
+    page = build_opener(ProxyHandler({})).open(up.env["ALNAIR_METRICS_URL"]).read()
+    assert b"alnair_cpustat_time_user_hertz_total{" in page
+
+
+def test_a_client_needs_only_the_state_folder(up):
+    result = alnair("run", "--compute", "30", "--", "true", env={"ALNAIR_STATE": str(up.state)})
+    assert result.returncode == 0
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_each_service_describes_itself_but_only_to_a_token(up, name):
+    def services(token):
+        with grpc.insecure_channel(up.env[f"ALNAIR_{name.upper()}"]) as channel:
+            [reply] = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo(
+                iter([reflection_pb2.ServerReflectionRequest(list_services="")]),
+                metadata=[("authorization", f"Bearer {token}")] if token else [],
+            )
+        return [service.name for service in reply.list_services_response.service]
+
+    assert f"alnair.{name}.v1.{name.title()}Service" in services(up.env["ALNAIR_TOKEN"])
+    for token in (None, "wrong"):
+        with pytest.raises(grpc.RpcError) as refusal:
+            services(token)
+        assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+def test_the_token_is_in_no_log_command_line_or_token_file(up):
+    texts = [path.read_text() for path in [*up.state.glob("logs/*"), up.state / "tokens.json"]]
+    texts += [" ".join(child.cmdline()) for child in psutil.Process(up.process.pid).children()]
+    assert len(texts) == 13
+    assert not any(up.env["ALNAIR_TOKEN"] in text for text in texts)
+
+
+def test_a_second_stack_in_the_same_folder_is_refused(up):
+    [line] = alnair("up", "--state", up.state).stderr.splitlines()
+    assert "already runs" in line
+    assert (up.state / "env").exists()
+
+
+def test_every_child_that_dies_is_started_again(up):
+    parent = psutil.Process(up.process.pid)
+    killed = parent.children()
+    for child in killed:
+        child.kill()
+    wait_for(lambda: len(set(parent.children()) - set(killed)) == 6)
+    wait_for(lambda: all(is_serving(up.env[f"ALNAIR_{name.upper()}"]) for name in SERVICES), 60)
+
+
+def test_however_it_ends_no_process_is_left_and_the_token_stays(tmp_path):
+    tokens = set()
+    for number in (signal.SIGKILL, signal.SIGINT):
+        (tmp_path / "env").unlink(missing_ok=True)
+        with stack(tmp_path) as up:
+            tokens.add(up.env["ALNAIR_TOKEN"])
+            family = psutil.Process(up.process.pid).children(recursive=True)
+            up.process.send_signal(number)
+            wait_for(lambda family=family: all(map(is_gone, family)))
+            assert up.process.wait() == (0 if number == signal.SIGINT else -number)
+    assert len(tokens) == 1
+    assert not (tmp_path / "env").exists()
+
+
+def test_a_port_that_is_taken_gives_way_to_a_free_one():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert port not in free_ports([port, port])
+
+
+def test_a_state_folder_that_cannot_be_made_gets_one_line(tmp_path):
+    (tmp_path / "file").touch()
+    [line] = alnair("up", "--state", tmp_path / "file/state").stderr.splitlines()
+    assert "file/state" in line
+
+
+def test_a_service_with_no_token_refuses_to_listen_beyond_loopback(tmp_path):
+    env = {"ALNAIR_STATE": str(tmp_path), "ALNAIR_LISTEN": "0.0.0.0:0"}
+    [line] = alnair("serve", "recorder", env=env).stderr.splitlines()
+    assert "set ALNAIR_TOKEN" in line
