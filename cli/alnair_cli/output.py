@@ -19,17 +19,19 @@ def print_json(result: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
-    from rich import box
     from rich.console import Console
     from rich.table import Column, Table
 
     columns = (Column(name, overflow="fold") for name in header)
-    table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*columns, title=title, title_justify="left", box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(_printable, row))
     # Cells hold users' text, which must not be read as markup; a pipe has no width to fit.
     width = None if sys.stdout.isatty() else 10_000
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    with console.capture() as capture:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
 def _printable(text: str) -> str:

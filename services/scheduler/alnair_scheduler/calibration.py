@@ -11,7 +11,7 @@ from alnair_scheduler.timeline import Timeline
 
 MIN_SCALE, MAX_SCALE = 0.25, 8.0
 MEMORY_NS = 700e6  # how fast old windows fade from the scale
-PRIOR_NS = 5e6  # the weight of the belief that charges are right
+PRIOR_NS = 1e6  # the weight of the belief that charges are right
 SETTLING_NS = 300_000_000  # full buckets make the first windows of a contest untypical
 PAYBACK_NS = 400e6
 MAX_OWED_NS = 200e6

@@ -30,7 +30,8 @@ class Gpu:
         self.shares: list[Share] = []
         self._working: set[Process] = set()
         self._company_since_ns = 0
-        self._has_strangers = self._has_apportioned = False
+        self._strangers: set[int] = set()  # busy processes that belong to no tenant
+        self._has_apportioned = False
         self._utilisation: deque[tuple[int, int]] = deque(maxlen=64)
 
     def take_report(
@@ -65,7 +66,7 @@ class Gpu:
             refill_ppm=ppm(share.calibration.rate(share.fraction)),
             fallback_ppm=ppm(guarantee * share.calibration.scale),
             queue_ns=BORROWERS_QUEUE_NS if is_borrowing else QUEUE_NS,
-            contended=self._has_strangers or len(self._working) > (process in self._working),
+            contended=bool(self._strangers or self._working - {process}),
             memory_cap_bytes=share.record.memory_cap_bytes,
             context_bytes=figure.context_bytes if figure else 0,
             memory_epoch=figure.epoch if figure else 0,
@@ -87,9 +88,10 @@ class Gpu:
         )
         if not has_figures:
             self._apportion(reading)
-        elif reading.samples:
-            active = {sample.pid for sample in reading.samples if sample.compute_percent}
-            self._has_strangers = bool(active - by_pid.keys())
+        if reading.samples and has_figures:
+            self._strangers = {s.pid for s in reading.samples if s.compute_percent} - by_pid.keys()
+        if reading.process_memory is not None:  # a window may still name a process that has ended
+            self._strangers &= reading.process_memory.keys()
         for share in self.shares:
             for process in share.processes:
                 self._learn_windows(share, process, reading.ended_ns)
