@@ -31,6 +31,7 @@ SPLITS: list[dict[int, str]] = [
     {30: "20 ms flood", 70: "20 µs flood"},
     {30: "0.1-10 ms at random", 70: "graphs of 30 x 100 µs"},
     {30: "20-400 µs at random", 70: "200 µs, sync every 50"},
+    {30: "50 µs, 1 in 20 of 3 ms", 70: "5 ms flood"},
     {20: "20 ms flood", 30: "20-400 µs at random", 50: "graphs of 30 x 100 µs"},
     {20: "20 µs flood", 30: "5 ms flood", 50: "200 µs, sync every 50"},
 ]

@@ -39,7 +39,7 @@ def modest_jobs() -> Iterator[Row]:
 
 
 def _speed(bench: Rig, shape: Shape, cap: int | None) -> float:
-    job = bench.job({**shape, "seconds": 2}, cap)
+    job = bench.job({**shape, "seconds": 3}, cap)
     job.go()
     return job.steps_per_s()
 

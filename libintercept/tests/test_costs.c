@@ -50,6 +50,29 @@ TEST(a_kernel_that_grows_is_soon_charged_more) {
     check_within_percent(run(costs_key(run, 1), 5000, 2 * MS, 2 * MS), 5);
 }
 
+/* Beside a rival, launches of 20 us are timed at 2 ms more: each at random with a chance of one in
+ * `one_in`, or else at the end of every 2 ms of work. Returns the mean charge. */
+static int64_t charge_beside_a_rival(int one_in) {
+    struct kind *kind = costs_add(&costs, costs_key(run, one_in));
+    int64_t charged_ns = 0, at_ns = kind->timed_at_ns, launches = 200000;
+    for (int i = 1; i <= launches; i++, at_ns += 10 * MS) {
+        bool is_long = one_in ? random_below(one_in) == 0 : i % 100 == 0;
+        if (kind->untimed > 0) {
+            kind->untimed--;
+        } else {
+            struct batch batch = kind_begin_timing(kind, true, at_ns);
+            charged_ns += kind_settle(kind, batch, 20 * US + is_long * 2 * MS, true, at_ns).owed_ns;
+        }
+        charged_ns += kind->price_ns;
+    }
+    return charged_ns / launches;
+}
+
+TEST(a_rivals_turns_are_not_billed_but_a_kernels_own_long_runs_are) {
+    COMPARE(charge_beside_a_rival(0), <=, 21 * US);
+    COMPARE(llabs(charge_beside_a_rival(20) - 120 * US), <=, 6 * US);
+}
+
 TEST(few_short_kernels_are_timed) {
     COMPARE(run(costs_key(run, 1), 50000, 10 * US, 10 * US).timings, <, 50000 / 50);
 }

@@ -13,6 +13,8 @@
 /* Contexts take turns of a few milliseconds, so a much shorter timing holds nobody else's. */
 #define UNBROKEN_NS (600 * US)
 #define SLICE_NS (1500 * US)
+#define OTHERS_TURNS_NS (10 * MS)
+#define WATCHED_LAUNCHES 200
 
 struct kind *costs_add(struct costs *costs, uint64_t key) {
     struct kind *ways = costs_ways(costs, key), *kind = ways;
@@ -22,9 +24,9 @@ struct kind *costs_add(struct costs *costs, uint64_t key) {
     POKE(kind->untimed, 0);
     POKE(kind->price_ns, 0);
     POKE(kind->never_waits, false);
-    kind->had_outlier = false;
-    kind->planned = kind->timings = 0;
-    kind->mean_ns = kind->deviation_ns = kind->shortest_ns = 0;
+    kind->had_outlier = kind->is_sometimes_long = false;
+    kind->planned = kind->timings = kind->watched = 0;
+    kind->mean_ns = kind->deviation_ns = kind->shortest_ns = kind->own_turn_ns = 0;
     kind->timed_at_ns = now_ns();
     POKE(kind->key, key);
     return kind;
@@ -37,12 +39,13 @@ static bool varies(const struct kind *kind) {
 /* A timing costs the caller a few microseconds, which matters only if the GPU is waiting for it.
  * So a caller that has time is timed as often as its lengths vary, and trusted more slowly. */
 static int32_t plan_untimed(const struct kind *kind, bool has_time, int64_t at_ns) {
-    if (kind->timings < FIRST_TIMINGS || kind->had_outlier)
+    if (kind->timings < FIRST_TIMINGS || kind->watched > 0)
         return 0;
     bool is_dense = has_time && varies(kind);
     int64_t work_ns = is_dense ? DENSE_WORK_NS : SPARSE_WORK_NS;
     int64_t each_ns = most(kind->mean_ns + is_dense * 2 * kind->deviation_ns, MIN_PRICE_NS);
-    int64_t trusted = has_time ? kind->timings / 8 : kind->timings * kind->timings / 4;
+    int64_t timings = kind->timings;
+    int64_t trusted = has_time ? timings / 8 : timings * timings * timings / 16;
     int64_t untimed = least(work_ns / each_ns, trusted);
     /* Without jitter, a job whose lengths repeat could have only its short launches timed. */
     return untimed / 2 + scramble(at_ns) % (untimed + 1);
@@ -54,6 +57,7 @@ struct batch kind_begin_timing(struct kind *kind, bool has_time, int64_t at_ns) 
     struct batch batch = {untimed + 1, untimed * PEEK(kind->price_ns) + price_ns,
                           kind->timed_at_ns};
     kind->timed_at_ns = at_ns;
+    kind->watched -= kind->watched > 0;
     kind->planned = plan_untimed(kind, has_time, at_ns);
     POKE(kind->price_ns, price_ns);
     POKE(kind->untimed, kind->planned);
@@ -75,18 +79,27 @@ void kind_learn(struct kind *kind, int64_t measured_ns) {
 }
 
 /* Now and then a short kernel's timing spans another context's turn. Billing its whole batch at
- * that length would be right on average, but wild in any one second. Two in a row are believed. */
-static bool is_preempted(struct kind *kind, int64_t measured_ns, bool is_contended) {
-    bool is_outlier = is_contended && kind->timings > 0 &&
+ * that length would be right on average, but wild in any one second, so it is let pass. Two in a
+ * row are believed. And since our own turn follows a preemption, two outliers with less work than
+ * that between them show that the kernel itself is sometimes long: then all are believed. */
+static bool is_preempted(struct kind *kind, struct batch batch, int64_t measured_ns) {
+    bool is_outlier = kind->timings > 0 && !kind->is_sometimes_long &&
                       measured_ns > 3 * kind->mean_ns + 6 * kind->deviation_ns + 100 * US;
-    bool is_first = is_outlier && !kind->had_outlier;
+    bool follows_one = kind->had_outlier;
     kind->had_outlier = is_outlier;
-    return is_first;
+    kind->own_turn_ns = most(0, kind->own_turn_ns - batch.launches * kind->mean_ns);
+    if (!is_outlier)
+        return false;
+    kind->is_sometimes_long = kind->own_turn_ns > 0 || measured_ns > OTHERS_TURNS_NS;
+    kind->own_turn_ns = UNBROKEN_NS;
+    if (batch.launches > 1)
+        kind->watched = WATCHED_LAUNCHES;
+    return !follows_one && !kind->is_sometimes_long;
 }
 
 struct settlement kind_settle(struct kind *kind, struct batch batch, int64_t measured_ns,
                               bool is_contended, int64_t at_ns) {
-    if (is_preempted(kind, measured_ns, is_contended))
+    if (is_contended && is_preempted(kind, batch, measured_ns))
         return (struct settlement){0};
     kind_learn(kind, measured_ns);
     /* However long this launch was, the batch fits in the time since the one before it. */

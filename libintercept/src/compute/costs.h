@@ -14,9 +14,11 @@ struct kind {
     _Atomic int64_t price_ns; /* fixed between timings, so that we know what was charged */
     _Atomic int32_t untimed;  /* launches left before the next one is timed */
     atomic_bool never_waits;  /* a collective: its peers would spin, and be billed for it */
-    bool had_outlier;
-    int32_t planned; /* what `untimed` started from */
-    int32_t timings; /* read so far; it stops growing */
+    bool had_outlier, is_sometimes_long;
+    int32_t planned;     /* what `untimed` started from */
+    int32_t timings;     /* read so far; it stops growing */
+    int32_t watched;     /* launches that are all to be timed, after an outlier */
+    int64_t own_turn_ns; /* work that would still fit in the turn that began at that outlier */
     int64_t mean_ns, deviation_ns, shortest_ns, timed_at_ns;
 };
 
