@@ -10,7 +10,7 @@ from benchmarks.sharing.accuracy import MS, SHAPES, US
 from benchmarks.sharing.rig import PROGRAMS, Rig, Shape, rig, under
 from benchmarks.sharing.row import Row
 
-PAIRS = 5
+PAIRS = 7
 CPU_SPAN_S = 5.0
 
 # Each needs less than its cap.
@@ -39,7 +39,7 @@ def modest_jobs() -> Iterator[Row]:
 
 
 def _speed(bench: Rig, shape: Shape, cap: int | None) -> float:
-    job = bench.job({**shape, "seconds": 3}, cap)
+    job = bench.job({**shape, "seconds": 2}, cap)
     job.go()
     return job.steps_per_s()
 

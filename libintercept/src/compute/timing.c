@@ -67,6 +67,8 @@ static void settle(struct gpu *gpu, const struct pair *pair) {
         return;
     int64_t elapsed_ns = (int64_t)((double)elapsed_ms * MS);
     int64_t measured_ns = most(elapsed_ns - pair->idle_ns, least(elapsed_ns, US));
+    if (measured_ns < pair->blur_ns) /* it was over before the second event came: who knows when */
+        measured_ns /= 2;
     struct settlement settlement =
         kind_settle(kind, pair->batch, measured_ns, PEEK(gpu->terms.contended), now_ns());
     ADD(gpu->purse.credit_ns, -settlement.owed_ns);
@@ -208,6 +210,8 @@ static void allow_for_host(struct timing *timing, struct pair *pair, int64_t lau
     /* Never twice in a row, or a launch that is always slow would never be learnt. */
     bool was_slow = was_idle && host_ns > most(PROMPT_NS, each_ns / 4) && !timing->last_was_slow;
     timing->last_was_slow = was_slow;
+    pair->blur_ns =
+        was_idle ? least(pair->began_at_ns + host_ns - launched_at_ns + US, 10 * US) : 0;
     pair->is_spoilt = was_slow && pair->batch.launches > 1;
     pair->idle_ns = was_slow   ? host_ns
                     : was_idle ? least(launched_at_ns - pair->began_at_ns, PROMPT_NS)

@@ -19,7 +19,9 @@ struct pair {
     struct batch batch;
     int64_t covers_ns; /* charges for all launches since the pair before */
     int64_t blind_ns;  /* added to the work in flight for a kind that has few timings yet */
-    int64_t began_at_ns, idle_ns;
+    int64_t began_at_ns;
+    int64_t idle_ns; /* host time between the first event and the launch, on an idle stream */
+    int64_t blur_ns; /* the same between the launch and the second event */
     unsigned generation;
     bool is_spoilt;
 };
