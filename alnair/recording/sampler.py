@@ -7,9 +7,9 @@ from functools import partial
 import psutil
 
 from alnair.errors import AlnairError
+from alnair.gpu_probe import GpuProbe
 from alnair.recorder.v1.recorder_pb2 import Sample
 from alnair.recording.features import Readings, to_sample
-from alnair.recording.gpu_probe import GpuProbe
 from alnair.recording.sources.gpu import gpu_features
 from alnair.recording.sources.host import HostSource
 from alnair.recording.sources.process import ProcessSource

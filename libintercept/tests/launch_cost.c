@@ -1,5 +1,6 @@
 /* Prints the nanoseconds that a launch takes through the preloaded hook, and straight into the
- * driver, from alternating batches in one process. Run it on a simulated GPU whose calls are free. */
+ * driver, from alternating batches in one process. Run it on a simulated GPU whose calls are free.
+ */
 #include "check.h"
 
 #include <dlfcn.h>

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Set
 
+from alnair.gpu_reading import GpuReading
 from alnair.recording.features import Readings
-from alnair.recording.gpu_reading import GpuReading
 
 
 def gpu_features(gpus: Iterable[GpuReading], pids: Set[int], granted_uuids: Set[str]) -> Readings:

@@ -9,7 +9,7 @@ import grpc
 
 from alnair.exporter.v1.exporter_pb2 import DESCRIPTOR
 from alnair.exporter.v1.exporter_pb2_grpc import add_ExporterServiceServicer_to_server
-from alnair.recording.gpu_probe import GpuProbe
+from alnair.gpu_probe import GpuProbe
 from alnair.rpc.server import serve
 from alnair.settings import ClientSettings, ServiceSettings
 from alnair_exporter.collector import Collector

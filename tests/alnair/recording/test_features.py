@@ -1,5 +1,5 @@
+from alnair.gpu_reading import GpuReading, ProcessReading
 from alnair.recording.features import FEATURES, kind_name
-from alnair.recording.gpu_reading import GpuReading, ProcessReading
 from alnair.recording.sources.gpu import gpu_features
 from tests.harness import ROOT
 

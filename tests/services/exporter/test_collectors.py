@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alnair.recording.gpu_probe import GpuProbe
+from alnair.gpu_probe import GpuProbe
 from alnair.scheduler.v1.scheduler_pb2 import Process, Share, Tenant
 from alnair_exporter.collector import Metric
 from alnair_exporter.collectors.cpu import MODES, CpuCollector

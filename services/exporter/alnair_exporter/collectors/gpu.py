@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from alnair.recording.gpu_probe import GpuProbe
+from alnair.gpu_probe import GpuProbe
 from alnair_exporter.collector import Metric, Reading
 
 GPU_INFO = Metric(

@@ -8,8 +8,8 @@ import pytest
 
 from alnair import nvml, simulator
 from alnair.errors import UnavailableError
-from alnair.recording.gpu_probe import GpuProbe
-from alnair.recording.gpu_reading import GIVE_UP_S, ProcessReading, read_gpu
+from alnair.gpu_probe import GpuProbe
+from alnair.gpu_reading import GIVE_UP_S, ProcessReading, read_gpu
 from tests.harness import wait_for
 
 AMPLE_S = 20

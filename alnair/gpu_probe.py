@@ -12,9 +12,9 @@ from resource import struct_rusage
 from typing import Any
 
 from alnair.errors import UnavailableError
-from alnair.recording.gpu_reading import GIVE_UP_S, GpuReading
+from alnair.gpu_reading import GIVE_UP_S, GpuReading
 
-_CHILD = "from alnair.recording.gpu_reading import answer_requests; answer_requests(0)"
+_CHILD = "from alnair.gpu_reading import answer_requests; answer_requests(0)"
 _FIRST_PAUSE_S = 1.0
 _LONGEST_PAUSE_S = 60.0
 
