@@ -3,7 +3,8 @@
 import os
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import typer
 
@@ -40,10 +41,7 @@ class Job:
 
     def start(self, environment: Mapping[str, str]) -> None:
         """Start the command with these variables added, or exit as a shell would."""
-        self.check(self.command[0])
-        if signal.SIGINT in signal.sigpending():
-            raise typer.Exit(128 + signal.SIGINT)
-        try:
+        with self._starting():
             # Not by fork: gRPC's fork handlers now and then hang the child.
             self.pid = os.posix_spawnp(
                 self.command[0],
@@ -52,6 +50,22 @@ class Job:
                 setsigmask=self._users_mask,
                 setsigdef=_IGNORED_BY_PYTHON,
             )
+
+    def become(self, environment: Mapping[str, str]) -> None:
+        """Replace this process with the command, which leaves nothing to pass on."""
+        with self._starting():
+            for number in _IGNORED_BY_PYTHON:
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._users_mask)
+            os.execvpe(self.command[0], self.command, {**os.environ, **environment})
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        self.check(self.command[0])
+        if signal.SIGINT in signal.sigpending():
+            raise typer.Exit(128 + signal.SIGINT)
+        try:
+            yield
         except OSError as error:
             say(f"cannot run {self.command[0]!r}: {error.strerror}")
             raise typer.Exit(126) from None

@@ -9,19 +9,21 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.segments import InterpSegment
 
 _CONTAINER_CLIENTS = {"docker", "docker-compose", "nerdctl", "nvidia-docker", "podman"}
+_WRAPPERS = {"env", "nice", "nohup", "sudo"}
 _MAX_SCRIPT_DEPTH = 4  # as the kernel's
 
 
 def refusal(command: Sequence[str]) -> str:
     """Say why `command` would escape its share, or nothing."""
-    names = [Path(word).name for word in command if not word.startswith("-") and "=" not in word]
-    program = next((name for name in names if name not in ("env", "sudo")), "")
+    words = [word for word in command if not word.startswith("-") and "=" not in word]
+    wrapped = next((word for word in words if Path(word).name not in _WRAPPERS), command[0])
+    program = Path(wrapped).name
     if program in _CONTAINER_CLIENTS:
         return (
             f"this would limit the {program} client, not the container: "
             "use `alnair run --compute PERCENT --docker -- ARGS`, with the ARGS of `docker run`"
         )
-    path = shutil.which(command[0])
+    path = shutil.which(wrapped)
     return _file_refusal(Path(path)) if path else ""
 
 

@@ -24,6 +24,9 @@ if TYPE_CHECKING:  # gRPC starts threads, so it must load after `Job` is made
     from alnair.scheduler.v1.scheduler_pb2 import Tenant
 
 
+TYPICAL_CONTEXT_BYTES = 512 * 2**20
+
+
 @dataclass(frozen=True)
 class ShareFlags:
     compute: float | None
@@ -61,6 +64,8 @@ def granted(flags: ShareFlags, job: Job) -> Iterator[Grant | None]:
     tenant = _create_tenant(flags, default_name=Path(program).name)
     with _holding(tenant):
         say(describe(tenant))
+        if tenant.shares[0].memory_cap_bytes < TYPICAL_CONTEXT_BYTES:
+            say("a CUDA context alone may take more memory than that: consider a larger --memory")
         if flags.docker:
             with docker.wired(job, tenant) as environment:
                 yield Grant(tenant, environment)
@@ -106,7 +111,7 @@ def _candidates(scheduler: Scheduler, named: str | None) -> list[str]:
 
 @contextmanager
 def _holding(tenant: Tenant) -> Iterator[None]:
-    """Keep the tenant alive. The job inherits the lock, so the share outlasts even our death."""
+    """Keep the tenant alive. The job inherits the lock, so the share lasts as long as it does."""
     try:
         hold = os.open(Path(tenant.folder, "hold"), os.O_WRONLY)
     except OSError as error:

@@ -125,8 +125,15 @@ TEST(every_query_tells_of_the_cap_and_a_context_counts_at_once) {
 }
 
 TEST(free_memory_never_wraps_below_zero) {
-    allocate(begin());
-    CUcontext one_too_many;
-    OK(cuCtxCreate_v2(&one_too_many, 0, 0));
+    allocate(begin() - MIB);
+    CUcontext larger_than_the_room;
+    OK(cuCtxCreate_v2(&larger_than_the_room, 0, 0));
     check_every_query_tells(0);
+}
+
+TEST(a_full_tenant_gets_no_new_context_but_keeps_its_own) {
+    allocate(begin());
+    CUcontext context;
+    REFUSED(cuCtxCreate_v2(&context, 0, 0));
+    OK(cuDevicePrimaryCtxRetain(&context, 0));
 }

@@ -87,3 +87,21 @@ TEST(a_process_that_exits_leaves_its_debt_to_the_next) {
         child_await_success(child_start(run_one_kernel));
     meter_check_share(meter);
 }
+
+TEST(a_kernel_is_billed_while_it_runs) {
+    begin();
+    OK(launch(kernel_named("endless"), 600 * SECOND, NULL));
+    WAIT_FOR(page_counts(0).bucket.spent_ns > BUCKET_CAPACITY_NS);
+    _Exit(0); /* without waiting for it */
+}
+
+TEST(a_refund_lets_no_launch_ahead_of_the_debt) {
+    struct meter meter = begin();
+    CUfunction kernel = kernel_named("shrinking");
+    for (int i = 0; i < 14; i++) {
+        OK(launch(kernel, (30 - i) * MS, NULL));
+        OK(cuCtxSynchronize());
+        nap(15 * MS);
+    }
+    meter_check_share(meter);
+}

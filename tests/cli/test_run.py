@@ -44,7 +44,7 @@ def test_the_memory_cap_holds(rig):
 def test_a_signal_reaches_the_job(rig, number):
     with rig.job("a", "--compute", "30") as job:
         job.send_signal(number)
-        assert job.wait() == 128 + number
+        assert job.wait() == -number
 
 
 def test_ctrl_c_reaches_the_job_once(rig):
@@ -58,12 +58,13 @@ def test_ctrl_c_reaches_the_job_once(rig):
     os.close(terminal)
 
 
-def test_the_share_lasts_as_long_as_the_job_even_if_run_is_killed(rig):
-    with rig.job("a", "--compute", "30") as job:
-        job.kill()
-        job.wait()
+def test_the_share_lasts_until_a_child_that_closed_its_descriptors_has_ended(rig):
+    leave_a_child = "import subprocess; subprocess.Popen(['cat'])"
+    command = [*ALNAIR, *RUN, "--name", "a", "--", sys.executable, "-c", leave_a_child]
+    with running(command, rig.env, stdin=PIPE) as job:
+        assert job.wait() == 0
         assert [tenant.name for tenant in rig.tenants()] == ["a"]
-        os.kill(job.job_pid, signal.SIGKILL)
+        job.stdin.close()
         wait_for(lambda: not rig.tenants())
 
 
@@ -102,6 +103,7 @@ def test_the_job_sees_the_gpus_that_it_was_granted(rig, flags, visible, indices)
         ("--compute 30 -- no-such-program", {}, "check its name"),
         ("--compute 30 -- sudo docker run x", {}, "--docker"),
         ("--compute 30 -- ./static", {}, "linked statically"),
+        ("--compute 30 -- env A=1 ./static", {}, "linked statically"),
         ("--compute 30 -- ./script", {}, "linked statically"),
         ("--compute 30 -- ./musl", {}, "musl"),
         ("--compute 30 --docker -- --rm", {}, "needs an image"),

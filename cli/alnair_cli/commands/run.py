@@ -25,6 +25,8 @@ def run(
     job = Job(command)
     with granted(ShareFlags(compute, compute_limit, memory, gpu, gpus, name, docker), job) as grant:
         assert grant is not None
+        if not docker:  # a container's end has to be waited for
+            job.become(grant.environment)
         job.start(grant.environment)
         status = job.wait()
     raise typer.Exit(status)

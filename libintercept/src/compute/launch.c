@@ -4,19 +4,20 @@
 #include "tenant/contexts.h"
 
 #define QUEUE_TIMEOUT_NS (250 * MS)
+#define FIRST_PATIENCE_NS (4 * MS)
 
 /* Work in flight cannot be taken back, so it is bounded. But it may be waiting for work that this
- * thread has yet to launch: then the wait times out, and the bound doubles until something ends. */
+ * thread has yet to launch: then the wait times out, and the bound grows, ever faster, until
+ * something ends. */
 static void wait_for_queue(struct gpu *gpu) {
     struct timing *timing = &gpu->timing;
-    int64_t began_at_ns = 0, bound_ns;
-    while (PEEK(timing->in_flight_ns) >
-           (bound_ns = PEEK(gpu->terms.queue_ns) + PEEK(timing->patience_ns))) {
+    int64_t began_at_ns = 0;
+    while (PEEK(timing->in_flight_ns) > PEEK(gpu->terms.queue_ns) + PEEK(timing->patience_ns)) {
         int64_t at_ns = now_ns();
         if (!began_at_ns) {
             began_at_ns = at_ns;
         } else if (at_ns - began_at_ns > QUEUE_TIMEOUT_NS) {
-            ADD(timing->patience_ns, bound_ns);
+            ADD(timing->patience_ns, PEEK(timing->patience_ns) + FIRST_PATIENCE_NS);
             return;
         } else {
             POKE(gpu->purse.held_at_ns, at_ns);

@@ -62,6 +62,15 @@ void purse_fill(struct gpu *gpu) {
     ADD(gpu->purse.credit_ns, draw_ns);
 }
 
+void purse_settle(struct gpu *gpu, int64_t owed_ns) {
+    /* In the purse, the least refund would let a launch go ahead of the tenant's debt. */
+    struct bucket *bucket = owed_ns < 0 ? &gpu_shared(gpu)->bucket : NULL;
+    if (bucket && bucket_tokens_ns(bucket) < 0)
+        bucket_give(bucket, -owed_ns);
+    else
+        ADD(gpu->purse.credit_ns, -owed_ns);
+}
+
 void purse_balance(struct gpu *gpu) {
     struct bucket *bucket = refilled(gpu, gpu_shared(gpu));
     int64_t added_ns = level(&gpu->purse, 2 * THROTTLED_DRAW_NS);

@@ -27,6 +27,9 @@ static inline void purse_pay(struct purse *purse, int64_t cost_ns, int64_t launc
 /* Returns once the purse holds tokens, having slept off any debt. */
 void purse_fill(struct gpu *gpu);
 
+/* Adds to the bill, or refunds if `owed_ns` is negative. */
+void purse_settle(struct gpu *gpu, int64_t owed_ns);
+
 /* Refills the bucket, and moves a debt or a large refund there, for the whole tenant to share. */
 void purse_balance(struct gpu *gpu);
 

@@ -52,32 +52,50 @@ static void drop_pair(struct timing *timing, struct pair *pair) {
     free(pair);
 }
 
-static void retire(struct timing *timing, const struct pair *pair) {
-    ADD(timing->in_flight_ns, -pair->covers_ns - pair->blind_ns);
-    ADD(timing->finished_ns, pair->covers_ns);
-    POKE(timing->patience_ns, 0);
+static int64_t overrun_ns(const struct pair *pair) {
+    return most(0, pair->has_run_ns - pair->batch.charged_ns / pair->batch.launches);
 }
 
-static void settle(struct gpu *gpu, const struct pair *pair) {
+/* A launch that is still running is billed as it goes. Else a process could escape by ending
+ * without a last word, and the scheduler would see a long kernel's use before its charge. */
+static void bill_running(struct gpu *gpu, struct pair *pair) {
+    if (!pair->seen_running_at_ns) {
+        pair->seen_running_at_ns = SUCCEEDS(cuEventQuery, pair->start) ? now_ns() : 0;
+        return;
+    }
+    int64_t billed_ns = overrun_ns(pair), before_ns = pair->has_run_ns;
+    pair->has_run_ns = now_ns() - pair->seen_running_at_ns;
+    purse_settle(gpu, overrun_ns(pair) - billed_ns);
+    ADD(gpu->timing.finished_ns, pair->has_run_ns - before_ns);
+}
+
+static void retire(struct gpu *gpu, const struct pair *pair, int64_t owed_ns) {
+    purse_settle(gpu, owed_ns - overrun_ns(pair));
+    ADD(gpu->timing.in_flight_ns, -pair->covers_ns - pair->blind_ns);
+    ADD(gpu->timing.finished_ns, pair->covers_ns + owed_ns - pair->has_run_ns);
+    POKE(gpu->timing.patience_ns, 0);
+}
+
+/* Learns from a finished pair, and returns what its batch owes. */
+static int64_t settle(struct gpu *gpu, const struct pair *pair) {
     float elapsed_ms;
     struct kind *kind = costs_find(&gpu->costs, pair->key);
     bool is_measured = SUCCEEDS(cuEventElapsedTime, &elapsed_ms, pair->start, pair->end) ||
                        can_time(CALL(cuEventElapsedTime_v2, &elapsed_ms, pair->start, pair->end));
     if (!kind || !is_measured || !(elapsed_ms >= 0 && elapsed_ms < MAX_MEASURED_MS))
-        return;
+        return 0;
     int64_t elapsed_ns = (int64_t)((double)elapsed_ms * MS);
     int64_t measured_ns = most(elapsed_ns - pair->idle_ns, least(elapsed_ns, US));
     if (measured_ns < pair->blur_ns) /* it was over before the second event came: who knows when */
         measured_ns /= 2;
     struct settlement settlement =
         kind_settle(kind, pair->batch, measured_ns, PEEK(gpu->terms.contended), now_ns());
-    ADD(gpu->purse.credit_ns, -settlement.owed_ns);
-    ADD(gpu->timing.finished_ns, settlement.owed_ns);
     ADD(gpu->timing.doubtful_ns, settlement.doubtful_ns);
     if (pair->function_key != pair->key) {
         struct kind *function = costs_find(&gpu->costs, pair->function_key);
         kind_learn(function ? function : costs_add(&gpu->costs, pair->function_key), measured_ns);
     }
+    return settlement.owed_ns;
 }
 
 /* A stream finishes its work in order, so its first unfinished pair answers for the rest. */
@@ -93,7 +111,7 @@ static bool is_waiting(const struct waiting_streams *waiting, CUstream stream) {
     return waiting->count == MAX_STREAMS_WAITING;
 }
 
-static void read_pending(struct gpu *gpu, bool borrows_context) {
+static void read_pending(struct gpu *gpu, bool is_monitor) {
     struct timing *timing = &gpu->timing;
     struct waiting_streams waiting = {0};
     CUcontext borrowed = NULL;
@@ -101,10 +119,13 @@ static void read_pending(struct gpu *gpu, bool borrows_context) {
     for (struct pair **link = &timing->pending, *pair; (pair = *link);) {
         CUresult state = CUDA_ERROR_NOT_READY;
         if (!is_waiting(&waiting, pair->stream)) {
-            if (borrows_context && borrowed != pair->context)
+            if (is_monitor && borrowed != pair->context)
                 CALL(cuCtxSetCurrent, borrowed = pair->context);
-            if ((state = CALL(cuEventQuery, pair->end)) == CUDA_ERROR_NOT_READY)
+            if ((state = CALL(cuEventQuery, pair->end)) == CUDA_ERROR_NOT_READY) {
                 waiting.streams[waiting.count++] = pair->stream;
+                if (is_monitor)
+                    bill_running(gpu, pair);
+            }
         }
         if (state == CUDA_ERROR_NOT_READY) {
             timing->last_pending = pair;
@@ -112,19 +133,17 @@ static void read_pending(struct gpu *gpu, bool borrows_context) {
             continue;
         }
         *link = pair->next;
-        retire(timing, pair);
-        if (state == CUDA_SUCCESS && !pair->is_spoilt)
-            settle(gpu, pair);
+        retire(gpu, pair, state == CUDA_SUCCESS && !pair->is_spoilt ? settle(gpu, pair) : 0);
         keep_spare(timing, pair);
     }
     if (borrowed)
         CALL(cuCtxSetCurrent, NULL);
 }
 
-static void read_locked(struct gpu *gpu, bool borrows_context) {
+static void read_locked(struct gpu *gpu, bool is_monitor) {
     struct relaxation relaxation;
     if (gpu->timing.pending && capture_relax(&relaxation)) {
-        read_pending(gpu, borrows_context);
+        read_pending(gpu, is_monitor);
         capture_restore(&relaxation);
     }
 }
@@ -136,9 +155,9 @@ static int64_t cover(struct gpu *gpu) {
     return gpu->timing.covered_ns - before_ns;
 }
 
-void timing_read(struct gpu *gpu, bool borrows_context) {
+void timing_read(struct gpu *gpu, bool is_monitor) {
     pthread_mutex_lock(&gpu->timing.lock);
-    read_locked(gpu, borrows_context);
+    read_locked(gpu, is_monitor);
     if (!gpu->timing.pending) /* what follows the last pair is too little to wait for */
         ADD(gpu->timing.finished_ns, cover(gpu));
     if (now_ns() - gpu->timing.timed_at_ns > MAX_UNTIMED_NS)
@@ -189,6 +208,7 @@ void timing_begin(struct launch *launch, const void *function, uint64_t shape, C
         pair->key = PEEK(kind->key);
         pair->function_key = costs_key(function, 0);
         pair->batch = batch;
+        pair->seen_running_at_ns = pair->has_run_ns = 0;
         pair->blind_ns = timings < TRUSTED_TIMINGS ? BLIND_NS / (1 + timings * timings) : 0;
         pair->generation = timing->generation;
         launch->pair = pair;
@@ -261,7 +281,8 @@ void timing_pause(struct gpu *gpu) {
     read_locked(gpu, false);
 }
 
-static struct pair *drop_pairs_of(struct timing *timing, struct pair **link, CUcontext context) {
+static struct pair *drop_pairs_of(struct gpu *gpu, struct pair **link, CUcontext context) {
+    struct timing *timing = &gpu->timing;
     struct pair *last = NULL;
     bool are_pending = link == &timing->pending;
     for (struct pair *pair; (pair = *link);) {
@@ -272,7 +293,7 @@ static struct pair *drop_pairs_of(struct timing *timing, struct pair **link, CUc
         }
         *link = pair->next;
         if (are_pending)
-            retire(timing, pair);
+            retire(gpu, pair, overrun_ns(pair));
         drop_pair(timing, pair);
     }
     return last;
@@ -282,8 +303,8 @@ void timing_resume(struct gpu *gpu, CUcontext ended) {
     struct timing *timing = &gpu->timing;
     if (ended) {
         timing->generation++;
-        drop_pairs_of(timing, &timing->spare, ended);
-        timing->last_pending = drop_pairs_of(timing, &timing->pending, ended);
+        drop_pairs_of(gpu, &timing->spare, ended);
+        timing->last_pending = drop_pairs_of(gpu, &timing->pending, ended);
     }
     pthread_mutex_unlock(&timing->lock);
 }

@@ -19,7 +19,7 @@ struct pair {
     struct batch batch;
     int64_t covers_ns; /* charges for all launches since the pair before */
     int64_t blind_ns;  /* added to the work in flight for a kind that has few timings yet */
-    int64_t began_at_ns;
+    int64_t began_at_ns, seen_running_at_ns, has_run_ns;
     int64_t idle_ns; /* host time between the first event and the launch, on an idle stream */
     int64_t blur_ns; /* the same between the launch and the second event */
     unsigned generation;
@@ -52,7 +52,7 @@ void timing_begin(struct launch *launch, const void *function, uint64_t shape, C
 void timing_end(struct launch *launch, bool has_launched);
 
 /* Settles every pair that has finished. The monitor, which has no context, borrows theirs. */
-void timing_read(struct gpu *gpu, bool borrows_context);
+void timing_read(struct gpu *gpu, bool is_monitor);
 
 /* Drops what is known of a function or a graph whose handle may be used again. */
 void timing_forget(struct gpu *gpu, uint64_t key);

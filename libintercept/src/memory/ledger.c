@@ -101,6 +101,16 @@ int64_t ledger_tenant_bytes(struct gpu *gpu) {
     return least(total_bytes, PEEK(gpu->terms.memory_cap_bytes));
 }
 
+bool ledger_admit_context(struct gpu *gpu) {
+    /* Other contexts' estimates may be what fills the cap, until NVML's figures come. */
+    for (int64_t began_at_ns = now_ns(); now_ns() - began_at_ns < ESTIMATE_PATIENCE_NS;
+         nap(10 * MS))
+        if (ledger_tenant_bytes(gpu) < PEEK(gpu->terms.memory_cap_bytes))
+            return true;
+    ADD(gpu_shared(gpu)->refusals, 1);
+    return false;
+}
+
 void ledger_add_context(struct gpu *gpu) {
     struct ledger *ledger = &gpu->ledger;
     /* Where NVML's figure never comes, the estimate must not use up a small cap by itself. */

@@ -27,6 +27,9 @@ void ledger_adjust(struct gpu *gpu, int64_t change_bytes);
 /* What all of the tenant's living processes hold, at most the cap. */
 int64_t ledger_tenant_bytes(struct gpu *gpu);
 
+/* Whether the tenant has any room left for a context, whose size is not known beforehand. */
+bool ledger_admit_context(struct gpu *gpu);
+
 /* For these the caller holds the tenant's lock. */
 void ledger_publish(struct gpu *gpu);
 void ledger_add_context(struct gpu *gpu);

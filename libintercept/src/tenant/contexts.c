@@ -123,6 +123,8 @@ bool may_locate(const CUmemLocation *location, struct gpu **gpu) {
     struct gpu *gpu;                                                                               \
     if (!may_use(device, &gpu))                                                                    \
         return CUDA_ERROR_NOT_PERMITTED;                                                           \
+    if (gpu && !(is_primary && find(gpu->tenant, gpu->primary).gpu) && !ledger_admit_context(gpu)) \
+        return CUDA_ERROR_OUT_OF_MEMORY;                                                           \
     CUresult result = call;                                                                        \
     if (gpu && result == CUDA_SUCCESS) {                                                           \
         remember((struct context){NULL, *context, device, gpu});                                   \

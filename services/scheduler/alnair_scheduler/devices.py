@@ -18,6 +18,7 @@ from alnair.errors import UnavailableError
 from alnair.scheduler import mps
 
 TIMEOUT_S = 5.0
+MAX_CLOCK_SKEW_US = 1_000_000
 
 T = TypeVar("T")
 
@@ -121,10 +122,14 @@ class Devices:
         began_ns = time.time_ns()
         since_us = self._sampled_until_us.get(device.uuid, began_ns // 1000)
         samples = device.process_samples(since_us)
-        self._sampled_until_us[device.uuid] = max([since_us, *(s.time_us for s in samples or ())])
+        if samples:
+            # One absurd timestamp, once remembered, would hide all later samples.
+            latest_us = time.time_ns() // 1000 + MAX_CLOCK_SKEW_US
+            samples = [sample for sample in samples if since_us < sample.time_us < latest_us]
+            samples.sort(key=lambda sample: sample.time_us)
+        self._sampled_until_us[device.uuid] = samples[-1].time_us if samples else since_us
         utilisation, holders = device.utilisation(), device.process_memory()
         busy_percent = utilisation.compute_percent if utilisation else None
-        samples = samples and sorted(samples, key=lambda sample: sample.time_us)
         return Reading(device.uuid, began_ns, time.time_ns(), busy_percent, holders, samples)
 
 

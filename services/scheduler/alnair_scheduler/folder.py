@@ -30,6 +30,7 @@ def ppm(fraction: float) -> int:
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._heir: Path | None = None
 
     def create(self) -> None:
         # Any user id in a container must be able to join; the state folder keeps strangers out.
@@ -78,7 +79,7 @@ class Folder:
             return True
 
     def is_in_use(self) -> bool:
-        """Say whether anyone holds the tenant, or any of its processes uses a GPU."""
+        """Say whether anyone holds the tenant, or any of its processes is left."""
         try:
             with (self.path / "hold").open("rb") as hold:
                 fcntl.flock(hold, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -86,7 +87,22 @@ class Folder:
             return True
         except FileNotFoundError:
             pass
-        return self.has_processes()
+        return self.has_processes() or self._has_heir()
+
+    def _has_heir(self) -> bool:
+        """Look for a process that has closed the hold, but may yet join this tenant."""
+        if not (self._heir and self._names_us(self._heir)):
+            self._heir = next(filter(self._names_us, Path("/proc").glob("[0-9]*")), None)
+        return self._heir is not None
+
+    def _names_us(self, process: Path) -> bool:
+        try:
+            return (
+                os.fsencode(f"ALNAIR_TENANT_DIR={self.path}\0")
+                in (process / "environ").read_bytes()
+            )
+        except OSError:
+            return False
 
     def has_processes(self) -> bool:
         return self._lock_holder(0, 0) is not None

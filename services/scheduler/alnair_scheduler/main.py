@@ -2,10 +2,10 @@
 
 import asyncio
 import fcntl
-import itertools
 import os
+import resource
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -23,8 +23,8 @@ from alnair_scheduler.registry import Registry
 from alnair_scheduler.servicer import Servicer
 
 STEP_S = 0.1  # shorter than any of NVML's windows, so that none is missed
-STEPS_A_REAPING = 10
-STEPS_A_SAVE = 50
+REAP_S = 1.0
+SAVE_S = 5.0
 
 log = structlog.get_logger()
 
@@ -35,6 +35,8 @@ class SchedulerSettings(ServiceSettings):
 
 def main() -> None:
     settings = SchedulerSettings.load()
+    _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)  # each process takes one
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     descriptor = scheduler_pb2.DESCRIPTOR.services_by_name["SchedulerService"]
     serve(descriptor, settings, partial(_lifespan, settings.state.absolute() / "scheduler"))
 
@@ -56,7 +58,10 @@ async def _lifespan(home: Path, server: grpc.aio.Server) -> AsyncIterator[None]:
         await _claim_gpus(devices)
         async with asyncio.TaskGroup() as group:
             loops = [
-                group.create_task(loop) for loop in (_step(registry), _read(registry, devices))
+                group.create_task(_repeat(STEP_S, partial(_divide, registry))),
+                group.create_task(_repeat(STEP_S, partial(_read, registry, devices))),
+                group.create_task(_repeat(REAP_S, registry.reap)),
+                group.create_task(_repeat(SAVE_S, registry.save)),
             ]
             yield
             for loop in loops:
@@ -89,22 +94,26 @@ async def _claim_gpus(devices: Devices) -> None:
         log.warning("no gpu to share", reason=str(error))
 
 
-async def _step(registry: Registry) -> None:
-    for step in itertools.count():
-        await asyncio.sleep(STEP_S)
-        for gpu in registry.gpus.values():
-            gpu.divide(time.time_ns())
-        if step % STEPS_A_REAPING == 0:
-            registry.reap()
-        if step % STEPS_A_SAVE == 0:
-            registry.save()
+async def _repeat(period_s: float, work: Callable[[], Awaitable[None] | None]) -> None:
+    """One failure, such as running out of descriptors, must not end every tenant's rates."""
+    while True:
+        await asyncio.sleep(period_s)
+        try:
+            if pending := work():
+                await pending
+        except Exception:
+            log.exception("a periodic step failed")
+            await asyncio.sleep(1)
+
+
+def _divide(registry: Registry) -> None:
+    for gpu in registry.gpus.values():
+        gpu.divide(time.time_ns())
 
 
 async def _read(registry: Registry, devices: Devices) -> None:
-    while True:
-        await asyncio.sleep(STEP_S)
-        gpus = registry.gpus
-        if in_use := {uuid for uuid in gpus if any(share.processes for share in gpus[uuid].shares)}:
-            with suppress(UnavailableError):  # the scales stay as they are meanwhile
-                for reading in await devices.read(in_use):
-                    gpus[reading.uuid].take_reading(reading)
+    gpus = registry.gpus
+    if in_use := {uuid for uuid in gpus if any(share.processes for share in gpus[uuid].shares)}:
+        with suppress(UnavailableError):  # the scales stay as they are meanwhile
+            for reading in await devices.read(in_use):
+                gpus[reading.uuid].take_reading(reading)

@@ -30,6 +30,20 @@ class _MemoryFigure:
     context_bytes: int
 
 
+class Succession:
+    """NVML gives only a window's end. One that follows the last directly began there; any other,
+    such as the first, began who knows when."""
+
+    def __init__(self) -> None:
+        self.end_ns = 0
+        self._gaps_ns = deque([MAX_WINDOW_NS], maxlen=32)
+
+    def follows(self, end_ns: int) -> bool:
+        gap_ns, self.end_ns = end_ns - self.end_ns, end_ns
+        self._gaps_ns.append(max(gap_ns, MIN_WINDOW_NS))
+        return 0 < gap_ns < 1.5 * min(self._gaps_ns)
+
+
 class Process:
     def __init__(self, notify: Callable[[], None]) -> None:
         self.pid = 0  # until its lock tells
@@ -44,9 +58,8 @@ class Process:
         self._unconfirmed: _MemoryFigure | None = None
         self._epoch_since_ns = 0
         self._history: deque[tuple[int, bytes]] = deque(maxlen=MAX_HISTORY_REPORTS)
-        self._samples: deque[tuple[int, int]] = deque(maxlen=64)
-        self._gaps_ns: deque[int] = deque([MAX_WINDOW_NS], maxlen=32)
-        self._sampled_at_ns = 0
+        self._samples: deque[tuple[int, float]] = deque(maxlen=64)
+        self._succession = Succession()
         self._charged_until_then_ns = 0.0
 
     @property
@@ -88,22 +101,15 @@ class Process:
         if context_bytes >= 0 and self._epoch_since_ns < began_ns and not self._unconfirmed:
             self._unconfirmed = _MemoryFigure(ended_ns, self.report.memory_epoch, context_bytes)
 
-    def take_sample(self, time_ns: int, percent: int) -> None:
+    def take_sample(self, time_ns: int, percent: float) -> None:
         self._samples.append((time_ns, percent))
 
     def windows(self) -> Iterator[Window]:
-        """Yield each of NVML's windows once the reports cover it too.
-
-        NVML gives only a window's end. One that follows the last directly began there; any other,
-        such as the first, began who knows when, and is skipped.
-        """
+        """Yield each of NVML's windows whose start is known, once the reports cover it too."""
         while self._samples and self._samples[0][0] + WINDOW_GRACE_NS <= self.finished.end_ns:
             end_ns, percent = self._samples.popleft()
-            start_ns, before_ns = self._sampled_at_ns, self._charged_until_then_ns
-            if (span_ns := end_ns - start_ns) <= 0:
-                continue
-            self._sampled_at_ns, self._charged_until_then_ns = end_ns, self.finished.at(end_ns)
-            self._gaps_ns.append(span_ns)
-            if span_ns < 1.5 * max(min(self._gaps_ns), MIN_WINDOW_NS):
+            start_ns, before_ns = self._succession.end_ns, self._charged_until_then_ns
+            self._charged_until_then_ns = self.finished.at(end_ns)
+            if self._succession.follows(end_ns):
                 charged_ns = self._charged_until_then_ns - before_ns
-                yield Window(start_ns, end_ns, charged_ns, span_ns * percent / 100)
+                yield Window(start_ns, end_ns, charged_ns, (end_ns - start_ns) * percent / 100)

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import structlog
 from pydantic import ValidationError
@@ -32,10 +33,11 @@ class Registry:
         self.changed = asyncio.Event()  # set, and replaced, at each change
         self._home = home
         self._socket = socket
+        self._folders: WeakKeyDictionary[Tenant, Folder] = WeakKeyDictionary()
         self._disowned: list[Folder] = []
 
     def folder(self, tenant: Tenant) -> Folder:
-        return Folder(self._home / tenant.record.id)
+        return self._folders.setdefault(tenant, Folder(self._home / tenant.record.id))
 
     def restore(self) -> None:
         self._home.mkdir(exist_ok=True)

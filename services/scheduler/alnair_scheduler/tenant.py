@@ -9,6 +9,7 @@ from alnair_scheduler.calibration import Calibration
 from alnair_scheduler.process import HISTORY_NS, Process
 
 MAX_ENDED_PROCESSES = 1024
+CHURN_NS = 1_500_000_000
 _MAX_STEP = 10**15  # a count that jumps further comes from a damaged page
 
 
@@ -94,6 +95,10 @@ class Share:
     def end(self, process: Process) -> None:
         self.processes.remove(process)
         self.ended = [*self.ended[-MAX_ENDED_PROCESSES:], process]
+
+    def has_churned(self, now_ns: int) -> bool:
+        """Say whether its processes are ending one after another, as short tasks do."""
+        return len(self.ended) > 1 and now_ns - self.ended[-2].reported_at_ns < CHURN_NS
 
     def forget_the_long_ended(self, now_ns: int) -> None:
         self.ended = [p for p in self.ended if now_ns - p.reported_at_ns < HISTORY_NS]

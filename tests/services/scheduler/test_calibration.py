@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alnair.nvml import ProcessSample
 from alnair.scheduler.v1.refill_pb2 import ExchangeRequest
 from alnair_scheduler.apportion import Bill, apportion, foresee
 from alnair_scheduler.calibration import MAX_SCALE, MIN_SCALE, Calibration
+from alnair_scheduler.cross_check import CrossCheck
 from alnair_scheduler.process import Process
 from alnair_scheduler.tenant import Count
 from alnair_scheduler.timeline import Timeline
@@ -102,3 +104,12 @@ def test_a_count_survives_late_reports_a_wiped_page_and_garbage():
     for value, same_process_before in [(10, 0), (7, 0), (12, 10), (0, 12), (5, 0), (2**63, 5)]:
         count.follow(value, same_process_before)
     assert count.total == 17
+
+
+@pytest.mark.parametrize(("percent", "boost"), [(58, 1), (30, 2)])
+def test_figures_that_fall_far_short_of_the_devices_are_raised_to_it(percent, boost):
+    check = CrossCheck()
+    samples = (
+        [ProcessSample(1, window * WINDOW_NS // 1000, percent, 0)] for window in range(1, 20)
+    )
+    assert [check.boost(each, 60) for each in samples][-1] == pytest.approx(boost)
