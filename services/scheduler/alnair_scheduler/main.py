@@ -14,7 +14,7 @@ import grpc
 import structlog
 
 from alnair.errors import AlnairError, UnavailableError
-from alnair.rpc.server import serve
+from alnair.rpc.server import DRAIN_S, serve
 from alnair.scheduler.v1 import refill_pb2_grpc, scheduler_pb2, scheduler_pb2_grpc
 from alnair.settings import ServiceSettings
 from alnair_scheduler.devices import Devices
@@ -50,7 +50,8 @@ async def _lifespan(home: Path, server: grpc.aio.Server) -> AsyncIterator[None]:
         )
         # A server of its own, with no token: who can reach a tenant's folder is that tenant.
         refills = grpc.aio.server(options=[("grpc.max_receive_message_length", 4096)])
-        refill_pb2_grpc.add_RefillServiceServicer_to_server(RefillServicer(registry), refills)
+        refill_servicer = RefillServicer(registry)
+        refill_pb2_grpc.add_RefillServiceServicer_to_server(refill_servicer, refills)
         refills.add_insecure_port(f"unix:{short_home}/socket")
         (home / "socket").chmod(0o666)
         registry.restore()
@@ -66,7 +67,8 @@ async def _lifespan(home: Path, server: grpc.aio.Server) -> AsyncIterator[None]:
             yield
             for loop in loops:
                 loop.cancel()
-        await refills.stop(None)
+        refill_servicer.end_exchanges()
+        await refills.stop(DRAIN_S)
         registry.save()
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from functools import partial
 from operator import attrgetter
+from weakref import WeakSet
 
 from alnair.scheduler.v1.refill_pb2 import ExchangeRequest, ExchangeResponse
 from alnair.scheduler.v1.refill_pb2_grpc import RefillServiceServicer
@@ -21,16 +22,24 @@ NOTICEABLE_PPM = 3000
 class RefillServicer(RefillServiceServicer):
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
+        self._exchanges: WeakSet[_Exchange] = WeakSet()
+
+    def end_exchanges(self) -> None:
+        """They never end by themselves, and gRPC logs a traceback for each one that it cancels."""
+        for exchange in self._exchanges:
+            exchange.end()
 
     async def Exchange(
         self, request_iterator: AsyncIterator[ExchangeRequest], context: object
     ) -> AsyncIterator[ExchangeResponse]:
         exchange = _Exchange(self._registry)
+        self._exchanges.add(exchange)
         listening = asyncio.create_task(exchange.listen(request_iterator))
         try:
             async for terms in exchange.terms():
                 yield terms
-            await listening
+            if listening.done():
+                listening.result()
         finally:
             listening.cancel()
 
@@ -53,11 +62,14 @@ class _Exchange:
                     return
                 self._take(tenant, report)
         finally:
-            self._is_over = True
-            self._has_news.set()
+            self.end()
             for share, process in self._processes.items():
                 share.end(process)
                 self._registry.gpus[share.record.gpu_uuid].divide(time.time_ns())
+
+    def end(self) -> None:
+        self._is_over = True
+        self._has_news.set()
 
     async def terms(self) -> AsyncIterator[ExchangeResponse]:
         while await self._has_news.wait() and not self._is_over:
