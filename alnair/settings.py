@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, DotEnvSettingsSource, SettingsConfigDict
 
 from alnair.errors import InvalidInputError
+
+_SERVICES = ("cache", "exporter", "recorder", "scheduler")
 
 
 def default_state() -> Path:
@@ -43,7 +45,11 @@ class ClientSettings(Settings):
     @classmethod
     def discover(cls) -> Self:
         """Read the environment, and for what it lacks, the file that `alnair up` wrote."""
-        return cls.load(default_state() / "env")
+        env_file = default_state() / "env"
+        settings, local = cls.load(env_file), DotEnvSettingsSource(cls, env_file)()
+        if any(getattr(settings, service) != local.get(service) for service in _SERVICES):
+            settings.token = cls.load().token  # the file's is for the file's services alone
+        return settings
 
     def variables(self) -> dict[str, str]:
         """Return these settings as the variables that would give them, the token included."""

@@ -9,6 +9,7 @@ import pytest
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from alnair_cli.stack.health import is_serving
+from alnair_cli.stack.ownership import refuse_foreign_files
 from alnair_cli.stack.ports import free_ports
 from tests.harness import alnair, stack, wait_for
 
@@ -83,6 +84,7 @@ def test_every_child_that_dies_is_started_again(up):
 
 def test_however_it_ends_no_process_is_left_and_the_token_stays(tmp_path):
     tokens = set()
+    (tmp_path / "lock").write_text("mine")
     for number in (signal.SIGKILL, signal.SIGINT):
         (tmp_path / "env").unlink(missing_ok=True)
         with stack(tmp_path) as up:
@@ -92,7 +94,24 @@ def test_however_it_ends_no_process_is_left_and_the_token_stays(tmp_path):
             wait_for(lambda family=family: all(map(is_gone, family)))
             assert up.process.wait() == (0 if number == signal.SIGINT else -number)
     assert len(tokens) == 1
+    assert (tmp_path / "lock").read_text() == "mine"
     assert not (tmp_path / "env").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["env", "env/bin/python", "token", "token/a", "lock/a", "redis/blobs.conf"]
+)
+def test_a_users_own_file_is_never_replaced(tmp_path, name):
+    own = tmp_path / name
+    own.parent.mkdir(parents=True, exist_ok=True)
+    own.write_text("ALNAIR_CACHE=mine\n")
+    [line] = alnair("up", "--state", tmp_path, timeout=60).stderr.splitlines()
+    assert "move it away" in line
+    assert own.read_text() == "ALNAIR_CACHE=mine\n"
+
+
+def test_the_files_of_a_stack_that_never_cleaned_up_are_known_as_ours(up):
+    refuse_foreign_files(up.state)
 
 
 def test_a_port_that_is_taken_gives_way_to_a_free_one():

@@ -11,6 +11,7 @@ from alnair.errors import AlnairError
 from alnair.files import write_atomically
 from alnair.settings import ClientSettings, default_state
 from alnair_cli.output import say
+from alnair_cli.stack.ownership import refuse_foreign_files
 from alnair_cli.stack.plan import plan
 from alnair_cli.stack.supervisor import supervise
 
@@ -28,7 +29,8 @@ def run_stack(state: Path, cache_size_bytes: int, simulate_gpu: bool) -> None:
 @contextmanager
 def _owning(state: Path) -> Iterator[None]:
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (state / "lock").open("w") as lock:
+    refuse_foreign_files(state)
+    with (state / "lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
