@@ -20,7 +20,7 @@ from alnair.recording.log import SampleLog
 FORMAT_VERSION = 1
 
 _ROWS_A_GROUP = 8192  # bounds the memory that a run of any length needs
-_TIME = pa.timestamp("ns", "UTC")
+_TIME = pa.timestamp("us", "UTC")  # Python's datetime holds nothing finer
 
 
 def write_series(path: Path, log: SampleLog, exit_status: int | None) -> pb.Run:
@@ -84,7 +84,8 @@ def _batches(log: SampleLog) -> Iterator[pa.RecordBatch]:
     for first_index in range(0, log.sample_count, _ROWS_A_GROUP):
         times_ns, *columns = zip(*log.read(first_index, _ROWS_A_GROUP), strict=True)
         arrays = [pa.array(values, mask=~np.isfinite(values)) for values in np.array(columns)]
-        yield pa.record_batch([pa.array(times_ns, _TIME), *arrays], schema=schema)
+        times = pa.array([time_ns // 1000 for time_ns in times_ns], _TIME)
+        yield pa.record_batch([times, *arrays], schema=schema)
 
 
 def _series_schema(run: pb.Run) -> pa.Schema:
@@ -101,8 +102,8 @@ def _summary_cells(run: pb.Run) -> Iterator[tuple[str, object, pa.DataType]]:
     yield "user", run.user, pa.string()
     yield "state", pb.RunState.Name(run.state).removeprefix("RUN_STATE_").lower(), pa.string()
     yield "simulated", run.simulated, pa.bool_()
-    yield "start_time", run.start_time.ToNanoseconds(), _TIME
-    yield "end_time", run.end_time.ToNanoseconds(), _TIME
+    yield "start_time", run.start_time.ToMicroseconds(), _TIME
+    yield "end_time", run.end_time.ToMicroseconds(), _TIME
     yield "exit_status", run.exit_status if run.HasField("exit_status") else None, pa.int32()
     yield "sample_count", run.sample_count, pa.int64()
     for feature in run.features:

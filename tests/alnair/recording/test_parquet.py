@@ -1,4 +1,5 @@
 import math
+from datetime import UTC, datetime
 
 import pyarrow.parquet as pq
 import pytest
@@ -29,9 +30,17 @@ def test_unknown_is_null_and_zero_is_zero(tmp_path):
 
     series = pq.read_table(tmp_path / "series").drop_columns("time").to_pydict()
     assert series == {"level": [0, None, 6], "work": [1, 2, None], "never": [None] * 3}
-    summary = pq.read_table(tmp_path / "summary").drop_columns("end_time").to_pylist()[0]
+    summary = pq.read_table(tmp_path / "summary").to_pylist()[0]
     assert (summary["level_min"], summary["level_mean"], summary["level_max"]) == (0, 3, 6)
     assert (summary["work_last"], summary["never_mean"], summary["exit_status"]) == (2, None, 0)
+
+
+def test_times_read_as_plain_datetimes(tmp_path):
+    write(tmp_path, [(1, 2, 3)] * 1001)
+
+    time = pq.read_table(tmp_path / "series").to_pylist()[-1]["time"]
+    assert (type(time), time) == (datetime, datetime(1970, 1, 1, microsecond=1, tzinfo=UTC))
+    assert pq.read_table(tmp_path / "summary").to_pylist()[0]["end_time"] == time
 
 
 def test_a_long_run_is_summarised_across_row_groups(tmp_path):
