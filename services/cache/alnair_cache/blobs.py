@@ -30,6 +30,7 @@ class BlobStore:
         self._redis = redis
         self._size_bytes = size_bytes
         self._admitting = asyncio.Lock()  # or two batches would both be given the same room
+        self._has_been_full = False
 
     async def load(self, sizes: Mapping[bytes, int]) -> dict[bytes, bytes]:
         """Return, by key, those of the blobs that are there whole."""
@@ -49,6 +50,8 @@ class BlobStore:
         with _only_a_miss():
             async with self._admitting:
                 admitted = admit(blobs, await self._free_bytes())
+                if len(admitted) < len(blobs):
+                    self._warn_once_of_no_room()
                 chunks = (chunk for blob in admitted.items() for chunk in _chunks(*blob))
                 for window in windows(chunks, lambda chunk: len(chunk[1])):
                     await self._redis.mset(dict(window))
@@ -59,6 +62,15 @@ class BlobStore:
         for key, size_bytes in blobs:
             batch.exists(chunk_keys(key, size_bytes)[-1])
         return [bool(count) for count in await batch.execute()]
+
+    def _warn_once_of_no_room(self) -> None:
+        if not self._has_been_full:
+            self._has_been_full = True
+            log.warning(
+                "the cache is full, so files pass through unstored: "
+                "raise --cache-size or ALNAIR_CACHE_SIZE",
+                size_bytes=self._size_bytes,
+            )
 
     async def _free_bytes(self) -> int:
         memory = await self._redis.info("memory")

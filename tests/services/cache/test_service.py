@@ -1,15 +1,19 @@
+import asyncio
 import random
 import socket
 from urllib.parse import urlsplit
 
 import pytest
 import redis
+import redis.asyncio
+from structlog.testing import capture_logs
 
 import alnair
 from alnair.cache.v1 import cache_pb2 as pb
 from alnair.data import snapshot
 from alnair.errors import DeniedError, InvalidInputError, NotFoundError
 from alnair.tokens import Role
+from alnair_cache.blobs import BlobStore
 from alnair_cache.catalog import KEPT_SNAPSHOTS
 from tests import harness
 from tests.local_cache import local_cache, write_files
@@ -102,6 +106,22 @@ def test_an_index_past_the_end_is_refused(cache, folder):
     request = pb.ReadFilesRequest(snapshot=data.snapshot, files=[1])
     with cache.connect() as connection, pytest.raises(InvalidInputError):
         list(connection.stream(connection.stub.ReadFiles, request))
+
+
+def test_a_full_cache_warns_once(cache):
+    async def overfill():
+        url = cache.local.environment["ALNAIR_BLOB_URL"]
+        async with redis.asyncio.from_url(url, protocol=2) as client:
+            store = BlobStore(client, size_bytes=1)
+            await store.store({})
+            assert not logs
+            for _ in range(2):
+                await store.store({b"key": b"content"})
+
+    with capture_logs() as logs:
+        asyncio.run(overfill())
+    [warning] = logs
+    assert "the cache is full" in warning["event"]
 
 
 def test_a_full_cache_passes_misses_through_and_keeps_what_it_has(cache, folder, monkeypatch):
