@@ -37,3 +37,17 @@ class UnavailableError(AlnairError):
     """Something that Alnair depends on is away; trying again may help."""
 
     status = "UNAVAILABLE"
+
+
+# Listed, and not found through `__subclasses__`: a user's own subclass inherits a status too.
+BY_STATUS = {
+    kind.status: kind
+    for kind in (
+        InvalidInputError,
+        NotFoundError,
+        UnauthenticatedError,
+        DeniedError,
+        ExhaustedError,
+        UnavailableError,
+    )
+}

@@ -2,15 +2,17 @@
 
 import io
 import os
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from alnair.data.dataset import Dataset
-from alnair.data.sample import Sample
+from alnair.data.sample import Sample, Source
 from alnair.errors import InvalidInputError, NotFoundError
 
 EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
@@ -36,7 +38,7 @@ class ImageFolder(Dataset):
         super().__init__(root, transform, snapshot=snapshot)
         self.root = os.path.expanduser(root)  # noqa: PTH111
         self.target_transform = target_transform
-        self.loader = loader
+        self._loader = loader
         self.extensions = None if is_valid_file else EXTENSIONS
         self.classes, self.class_to_idx = self.find_classes(self.root)
         self._labels = np.full(len(self._snapshot.manifest), -1)  # by file
@@ -51,6 +53,15 @@ class ImageFolder(Dataset):
                 "or use alnair.Dataset"
             )
         return classes, {name: label for label, name in enumerate(classes)}
+
+    @property
+    def loader(self) -> Callable[[str], Any]:
+        """Subclasses written for torchvision call this with the paths in `samples`."""
+        return self._loader or self._load_image
+
+    @loader.setter
+    def loader(self, loader: Callable[[str], Any] | None) -> None:
+        self._loader = loader
 
     # These lists are made on demand, since they take far more memory than the columns do. They
     # cannot be assigned to, since that would not change the items: use a Subset.
@@ -102,13 +113,26 @@ class ImageFolder(Dataset):
         return self._make_item
 
     def _make_item(self, sample: Sample) -> tuple[Any, Any]:
-        image = _load_by_path(self.loader, sample) if self.loader else self._decode(sample)
+        loader = self.loader
+        image = (
+            self._decode(sample) if loader == self._load_image else _load_by_path(loader, sample)
+        )
         label = self._labels.item(sample._file)
         if self.transform is not None:
             image = self.transform(image)
         if self.target_transform is not None:
             label = self.target_transform(label)
         return image, label
+
+    def _load_image(self, path: str) -> Image.Image:
+        manifest = self._snapshot.manifest
+        wanted = os.fsencode(path).removeprefix(os.fsencode(self._under_root("")))
+        file = bisect_left(range(len(manifest)), wanted, key=manifest.paths.__getitem__)
+        if file < len(manifest) and self._under_root(manifest.path(file)) == os.fspath(path):
+            [content] = self._snapshot.read(np.array([file]))
+            return self._decode(Sample(content, file, 0, Source(manifest.path, None)))
+        with Path(path).open("rb") as outside:  # such as a mask that is kept elsewhere
+            return Image.open(outside).convert("RGB")
 
     def _decode(self, sample: Sample) -> Image.Image:
         try:

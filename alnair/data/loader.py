@@ -1,5 +1,6 @@
 """`alnair.DataLoader`: torch's loader, with threads for workers, that can resume."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future, wait
@@ -18,6 +19,8 @@ from alnair.errors import InvalidInputError, UnavailableError
 
 STATE_VERSION = 1
 BUILD_AHEAD_BYTES = 256 * 2**20  # counted as the files' size: a batch's own is not known
+
+_STATE_KEYS = ("snapshot", "seed", "sampler_epoch", *Position._fields)
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
@@ -46,14 +49,18 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         sampler = order.seeded(self._index_sampler, self._seed, start.epoch)
         batched = self.batch_sampler is not None
         steps = order.steps(sampler if batched else ([index] for index in sampler), start)
+        closed = threading.Event()
         with (
-            threads("reader", stages.READER_THREADS) as readers,
-            threads("worker", self.num_workers or 1) as workers,
+            threads("reader", stages.READER_THREADS, closed) as readers,
+            threads("worker", self.num_workers or 1, closed) as workers,
         ):
             jobs = stages.plan(self.dataset, steps, batched, readers, (self._seed, start.epoch))
             for step, batch in self._build_all(jobs, workers):
                 self._delivered = start.epoch, step
                 yield batch
+
+    def check_worker_number_rationality(self) -> None:
+        """Drop torch's warning of too many worker processes: these workers are threads."""
 
     def state_dict(self) -> dict[str, Any]:
         """Return where the loader stands: just after the last batch that it handed out."""
@@ -67,7 +74,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration go on from where `state` was saved."""
-        if state.get("version") != STATE_VERSION:
+        if state.get("version") != STATE_VERSION or any(key not in state for key in _STATE_KEYS):
             raise InvalidInputError(
                 "this is no loader state that this Alnair knows: pass what state_dict() returned"
             )

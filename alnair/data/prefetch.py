@@ -1,5 +1,6 @@
 """Work that runs ahead of the training loop, within bounds."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_this_thread = threading.local()
 
 
 def ahead(
@@ -29,9 +32,12 @@ def ahead(
 
 
 @contextmanager
-def threads(name: str, count: int) -> Iterator[Executor]:
-    """Lend threads, which start only when they are given work, and end them afterwards."""
-    pool = ThreadPoolExecutor(count, f"alnair-{name}")
+def threads(name: str, count: int, closed: threading.Event) -> Iterator[Executor]:
+    """Lend threads, which start only when they are given work, and end them afterwards.
+
+    Pools whose threads wait for each other share `closed`, which the first to end sets.
+    """
+    pool = ThreadPoolExecutor(count, f"alnair-{name}", setattr, (_this_thread, "closed", closed))
     wait = True
     try:
         yield pool
@@ -39,4 +45,10 @@ def threads(name: str, count: int) -> Iterator[Executor]:
         wait = False  # a thread that is stuck must not keep the error from the user
         raise
     finally:
+        closed.set()
         pool.shutdown(wait, cancel_futures=True)
+
+
+def is_abandoned() -> bool:
+    """Say whether this is a lent thread whose work nobody waits for any more."""
+    return hasattr(_this_thread, "closed") and _this_thread.closed.is_set()

@@ -13,6 +13,7 @@ from alnair.data import calls
 from alnair.data.formats import KEY_BYTES
 from alnair.data.hits import BlobReader
 from alnair.data.manifest import Manifest
+from alnair.data.prefetch import is_abandoned
 from alnair.errors import AlnairError, InvalidInputError, UnavailableError
 from alnair.settings import ClientSettings
 
@@ -68,7 +69,7 @@ class Snapshot:
             try:
                 return self._fetch(files)
             except UnavailableError:
-                if time.monotonic() >= deadline_s:
+                if time.monotonic() >= deadline_s or is_abandoned():
                     raise
                 time.sleep(_RETRY_PAUSE_S)
 

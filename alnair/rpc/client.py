@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 import grpc
 
-from alnair.errors import AlnairError, UnavailableError
+from alnair.errors import BY_STATUS, AlnairError, UnavailableError
 from alnair.rpc import MESSAGE_OPTIONS, OWN_ERROR
 from alnair.settings import ClientSettings
 
@@ -91,8 +91,7 @@ class Connection(Generic[StubT]):
     def _translate(self, error: Any) -> AlnairError:
         code, where = error.code(), f"the {self._service} at {self._target}"
         if OWN_ERROR in (error.trailing_metadata() or ()):
-            kinds = {kind.status: kind for kind in AlnairError.__subclasses__()}
-            return kinds.get(code.name, AlnairError)(error.details())
+            return BY_STATUS.get(code.name, AlnairError)(error.details())
         if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
             return UnavailableError(
                 f"{where} does not answer: start it with `alnair up`, or correct {self._variable}"

@@ -28,7 +28,9 @@ class Listing:
     def of(cls, uri: bytes, entries: Iterable[Entry], folders: Iterable[bytes]) -> Self:
         ordered, shown = sorted(entries), repr(os.fsdecode(uri))
         if not ordered:
-            raise NotFoundError(f"{shown} is empty, but for hidden files: give a folder with data")
+            raise NotFoundError(
+                f"{shown} has no files to read (hidden ones do not count): give a folder with data"
+            )
         if len(ordered) > MAX_FILES:
             raise ExhaustedError(f"{shown} has over {MAX_FILES:,} files: open it in parts")
         return cls(

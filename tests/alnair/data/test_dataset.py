@@ -140,15 +140,13 @@ def test_links_are_followed_but_not_round_a_loop(cache, tmp_path):
     [
         ("{}/nowhere", "there is no folder"),
         ("{}/file", "is not a folder"),
-        ("{}/empty", "is empty"),
-        ("{}/dangling", "dangling/link' is a broken link"),
+        ("{}/empty", "has no files"),
         ("s3://bucket/train", "s3:// origins are not served yet"),
         ("", "path is empty"),
     ],
 )
 def test_a_bad_origin_gets_one_line(cache, tmp_path, uri, words):
-    write_files(tmp_path, {"file": b"", "empty/.DS_Store": b"", "dangling/file": b""})
-    (tmp_path / "dangling/link").symlink_to("nowhere")
+    write_files(tmp_path, {"file": b"", "empty/.DS_Store": b""})
     assert words in refusal(lambda: alnair.Dataset(uri.format(tmp_path)))
 
 
@@ -180,3 +178,18 @@ def test_a_million_files_make_no_object_each():
         tracemalloc.stop()
     assert manifest.path(999_999) == "class/image-000000.jpg"
     assert blocks < 1000
+
+
+def test_a_users_own_error_class_never_stands_in_for_ours(numbers):
+    class OwnError(alnair.AlnairError):
+        pass
+
+    data = alnair.Dataset(numbers)
+    (numbers / "00").unlink()
+    with pytest.raises(alnair.AlnairError) as caught:
+        data[0]
+    assert caught.type is not OwnError
+
+
+def test_dir_lists_the_public_names():
+    assert set(alnair.__all__) <= set(dir(alnair))

@@ -93,3 +93,20 @@ def test_a_broken_image_is_named(pets, content):
     with pytest.raises(alnair.AlnairError, match=r"dog/a\.png' is a broken image") as caught:
         list(alnair.DataLoader(alnair.ImageFolder(pets), collate_fn=list, num_workers=2))
     assert "\n" not in str(caught.value)
+
+
+def test_a_broken_link_is_refused_only_when_it_is_read(pets):
+    (pets / "cat/notes").symlink_to("nowhere")
+    assert len(list(alnair.ImageFolder(pets))) == 4
+    (pets / "dog/b.png").symlink_to("nowhere")
+    data = alnair.ImageFolder(pets)
+    with pytest.raises(alnair.AlnairError, match=r"dog/b\.png' is a broken link"):
+        data[4]
+
+
+def test_the_default_loader_reads_samples_from_the_cache_and_other_paths_from_disk(pets):
+    data = alnair.ImageFolder(pets)
+    expected = [image for image, _ in data]
+    (pets / "dog/a.png").rename(pets / "mask.png")
+    assert [data.loader(path) for path, _ in data.samples] == expected
+    assert data.loader(pets / "mask.png") == expected[-1]

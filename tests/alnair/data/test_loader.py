@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 
 import psutil
 import pytest
@@ -7,6 +8,7 @@ import torch
 from torch.utils.data import ConcatDataset, DistributedSampler, Subset, WeightedRandomSampler
 
 import alnair
+from alnair.errors import UnavailableError
 from tests.harness import wait_for
 
 
@@ -193,3 +195,34 @@ def test_a_stuck_transform_times_out(numbers):
 def test_an_iterable_data_set_is_refused():
     with pytest.raises(alnair.AlnairError, match="map-style"):
         alnair.DataLoader(torch.utils.data.ChainDataset([]))
+
+
+@pytest.mark.parametrize("wrap", [lambda data: data, lambda data: ConcatDataset([data])])
+def test_closing_the_iterator_ends_the_retries_of_a_miss(data, monkeypatch, wrap):
+    retrying = threading.Event()
+
+    def fetch(files):
+        if files.tolist() == [0]:
+            return [memoryview(b"0")]
+        retrying.set()
+        raise UnavailableError("away")
+
+    monkeypatch.setattr(data._snapshot, "_fetch", fetch)
+    monkeypatch.setattr("alnair.data.stages._weight", lambda _: 2**30)  # a window for each batch
+    batches = iter(alnair.DataLoader(wrap(data), num_workers=2))
+    next(batches)
+    assert retrying.wait(20)
+    began_s = time.monotonic()
+    batches.close()
+    assert time.monotonic() - began_s < 20
+    assert not loader_threads()
+
+
+def test_a_state_with_parts_missing_is_refused():
+    with pytest.raises(alnair.AlnairError, match="no loader state"):
+        alnair.DataLoader([0]).load_state_dict({"version": 1})
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_workers_bring_no_warning_about_processes():
+    assert flat(alnair.DataLoader([7], num_workers=1000)) == [7]

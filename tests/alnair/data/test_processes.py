@@ -75,3 +75,15 @@ def test_what_forked_workers_learn_serves_the_next_epoch(numbers, monkeypatch):
     first = torch.cat(list(loader))
     monkeypatch.setattr("alnair.data.calls.call", None)
     assert len(torch.cat([first, *loader]).unique()) == 100
+
+
+@pytest.mark.parametrize(
+    ("first", "setting"),
+    [("pass", "0"), ("import grpc", "None"), ("os.environ[name] = '1'", "1")],
+)
+def test_grpcs_fork_handlers_are_off_unless_the_program_chose_first(first, setting):
+    program = (
+        "import os; name = 'GRPC_ENABLE_FORK_SUPPORT'; os.environ.pop(name, None); "
+        f"{first}; import alnair.data.snapshot; print(os.environ.get(name))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == setting

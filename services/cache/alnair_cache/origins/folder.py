@@ -12,6 +12,7 @@ from alnair_cache.origins.origin import Entry, is_litter
 
 _THREADS_PER_READ = 4  # a network file system answers several readers sooner than one
 _SECOND_NS = 10**9
+_BROKEN_LINK = b"broken"  # its version: it may be litter to the reader, so only reading it fails
 
 
 class Folder:
@@ -46,6 +47,8 @@ class Folder:
                 if stat.S_ISREG(status.st_mode):
                     entries.append(Entry(path, status.st_size, _version(status)))
                     changed_ns = max(changed_ns, status.st_ctime_ns)
+                elif stat.S_ISLNK(status.st_mode):
+                    entries.append(Entry(path, 0, _BROKEN_LINK))
                 elif stat.S_ISDIR(status.st_mode) and b"/" not in path:
                     folders.append(path)
         except OSError as error:
@@ -72,7 +75,11 @@ class Folder:
                     continue
                 if child.is_symlink():
                     self._admit(child.path)
-                yield child.name, child.stat()
+                try:
+                    status = child.stat()
+                except FileNotFoundError:
+                    status = child.stat(follow_symlinks=False)
+                yield child.name, status
 
     def _listing_error(self, error: OSError) -> AlnairError:
         path = os.fsencode(error.filename or self.uri).rstrip(b"/")
@@ -81,10 +88,7 @@ class Folder:
         if isinstance(error, NotADirectoryError) and path == self.uri:
             return InvalidInputError(f"{_shown(path)} is not a folder: give the data's folder")
         if isinstance(error, FileNotFoundError):
-            return NotFoundError(
-                f"{_shown(path)} is a broken link, or has just gone: mend or remove it, "
-                "and try again"
-            )
+            return NotFoundError(f"{_shown(path)} went while it was being listed: try again")
         return _unreadable(path, error)
 
     def _read(self, entries: Sequence[Entry]) -> list[bytes]:
@@ -104,6 +108,10 @@ def settling_time_s(changed_ns: int, now_ns: int) -> float:
 
 
 def _read_pinned(path: bytes, entry: Entry) -> bytes:
+    if entry.version == _BROKEN_LINK:
+        raise NotFoundError(
+            f"{_shown(path)} is a broken link: mend or remove it, and make the data set again"
+        )
     try:
         # Without blocking, in case the name is now a pipe's.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
