@@ -13,6 +13,7 @@ import structlog
 from alnair.errors import AlnairError, UnauthenticatedError
 from alnair.rpc import OWN_ERROR
 from alnair.settings import ServiceSettings
+from alnair.text import as_utf8
 from alnair.tokens import Caller, Role, TokenFile, digest, local_user
 
 log = structlog.get_logger()
@@ -94,5 +95,5 @@ class Guard(grpc.aio.ServerInterceptor):
 
 async def _abort(context: Any, code: grpc.StatusCode, reason: str) -> None:
     # A file name in the reason need not be UTF-8, but a status must be.
-    text = reason[:_MAX_DETAIL_CHARACTERS].encode(errors="backslashreplace").decode()
+    text = as_utf8(reason[:_MAX_DETAIL_CHARACTERS])
     await context.abort(code, text, (OWN_ERROR,))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from alnair import AlnairError
+from alnair.text import as_utf8 as as_utf8
 from alnair.units import parse_percent, parse_size
 
 
@@ -19,11 +20,6 @@ def parsed(parse: Callable[[str], object], metavar: str, help: str) -> Any:
             raise typer.BadParameter(str(error)) from None
 
     return typer.Option(parser=parser, metavar=metavar, help=help)
-
-
-def as_utf8(argument: str) -> str:
-    """Escape what a command line may hold and a protobuf string may not."""
-    return argument.encode(errors="backslashreplace").decode()
 
 
 Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)]

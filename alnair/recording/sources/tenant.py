@@ -1,9 +1,8 @@
 """The job's share, and libintercept's counters, as the scheduler has them."""
 
 from alnair.recording.features import Readings
-from alnair.rpc.client import Connection
+from alnair.scheduler.client import connect
 from alnair.scheduler.v1.scheduler_pb2 import GetTenantRequest
-from alnair.scheduler.v1.scheduler_pb2_grpc import SchedulerServiceStub
 
 _TIMEOUT_S = 0.5
 
@@ -12,7 +11,7 @@ class TenantSource:
     def __init__(self, tenant_id: str) -> None:
         self.pids: set[int] = set()
         self._request = GetTenantRequest(tenant=tenant_id)
-        self._scheduler = Connection("scheduler", SchedulerServiceStub)
+        self._scheduler = connect()
 
     def read(self) -> Readings:
         self.pids = set()

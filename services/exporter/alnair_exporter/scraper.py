@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import structlog
 
+from alnair.text import as_utf8
 from alnair_exporter.collector import Collector, Metric, Reading
 
 NODE_LABEL = "nodeName"
@@ -26,13 +27,13 @@ class Scraper:
     def __init__(self, collectors: Sequence[Collector], node_name: str) -> None:
         self.metrics = [*(m for c in collectors for m in c.metrics), SUCCESS, DURATION]
         self._collectors = collectors
-        self._node_name = _valid_text(node_name)
+        self._node_name = as_utf8(node_name)
         self._failures: dict[str, str | None] = {}
 
     def scrape(self) -> Scrape:
         # Prometheus rejects a series that comes twice, so the last one stands.
         values = {
-            (reading.metric, tuple(map(_valid_text, reading.label_values))): reading.value
+            (reading.metric, tuple(map(as_utf8, reading.label_values))): reading.value
             for collector in self._collectors
             for reading in self._run(collector)
             if reading.value is not None
@@ -62,7 +63,3 @@ class Scraper:
             log.warning("collector failed", collector=name, reason=failure)
         else:
             log.info("collector recovered", collector=name)
-
-
-def _valid_text(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()

@@ -8,6 +8,7 @@ from alnair.errors import AlnairError
 from alnair.recorder.v1 import recorder_pb2 as pb
 from alnair.recording import parquet
 from alnair.recording.log import SampleLog
+from alnair.text import as_utf8
 
 LOG = "samples.log"
 SERIES = "samples.parquet"
@@ -78,5 +79,5 @@ def _as_recording(log: SampleLog) -> pb.Run:
 
 def _with_path(run: pb.Run, folder: Path) -> pb.Run:
     # Not stored, so that the state folder can be moved. A proto's text must be UTF-8.
-    run.parquet_path = str(folder / SERIES).encode(errors="backslashreplace").decode()
+    run.parquet_path = as_utf8(str(folder / SERIES))
     return run

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from alnair.rpc.client import Connection
+from alnair.scheduler.client import connect
 from alnair.scheduler.v1.scheduler_pb2 import ListTenantsRequest, Tenant
-from alnair.scheduler.v1.scheduler_pb2_grpc import SchedulerServiceStub
 from alnair.settings import ClientSettings
 from alnair_exporter.collector import Metric, Reading
 
@@ -35,7 +34,7 @@ class CudaCollector:
 
     def collect(self) -> Iterator[Reading]:
         # A new connection has no back-off to sit out once the scheduler is back.
-        with Connection("scheduler", SchedulerServiceStub, self._settings) as scheduler:
+        with connect(self._settings) as scheduler:
             response = scheduler.call(scheduler.stub.ListTenants, ListTenantsRequest(), _TIMEOUT_S)
         return process_readings(response.tenants)
 
