@@ -61,6 +61,7 @@ def test_it_measures_every_figure_and_leaves_only_the_recording(tmp_path, tempor
     assert done.returncode == 0, done.stderr
     figures = TypeAdapter(Figures).validate_json(done.stdout)
     assert [training.accuracy_percent > 90 for training in figures.trainings] == [True, True]
+    assert all(0 < t.cold_read_s < t.cold_epoch_s and t.warm_read_s for t in figures.trainings)
     assert figures.cache.saved_bytes == figures.cache.stored_bytes > 0
     assert figures.cache.origin_reads == 2 * figures.data.image_count
     assert "PyTorch" in figures.gpu.why_simulated

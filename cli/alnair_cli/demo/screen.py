@@ -23,6 +23,8 @@ def _training(figures: Figures) -> list[str]:
         _row(
             t.user,
             f"{t.accuracy_percent:.1f}%",
+            f"{t.cold_read_s * 1000:,.0f} ms",
+            f"{t.warm_read_s * 1000:,.0f} ms",
             f"{t.cold_epoch_s:.2f} s",
             f"{t.warm_epoch_s:.2f} s",
         )
@@ -31,11 +33,11 @@ def _training(figures: Figures) -> list[str]:
     return [
         heading + _tail(data.source, COLUMNS - len(heading)),
         *_note(f"Left out: {'; '.join(data.left_out)}" if data.left_out else "", max_lines=1),
-        _row("user", "accuracy", "cold epoch", "warm epoch"),
+        _row("user", "accuracy", "cold read", "warm read", "cold epoch", "warm epoch"),
         *rows,
         *_note(
-            f"Accuracy is on {held_out_count:,} held-out images. An epoch reads, decodes and "
-            "trains on the CPU. The cold one also fills the cache; warm is the others' median.",
+            f"Accuracy is on {held_out_count:,} held-out images. An epoch reads every file, then "
+            "trains on the CPU. The cold one fills the cache; warm is the others' median.",
             max_lines=2,
         ),
     ]
@@ -81,7 +83,7 @@ def _recording(figures: Figures) -> list[str]:
 
 
 def _row(name: str, *cells: str) -> str:
-    return f"{_INDENT}{name:<16}" + "".join(f"{cell:>13}" for cell in cells)
+    return f"{_INDENT}{name:<16}" + "".join(f"{cell:>12}" for cell in cells)
 
 
 def _note(words: str, max_lines: int) -> list[str]:

@@ -22,6 +22,8 @@ class Training:
     accuracy_percent: float
     held_out_count: int
     epoch_count: int
+    cold_read_s: float
+    warm_read_s: float
     cold_epoch_s: float
     warm_epoch_s: float
 
@@ -40,8 +42,10 @@ def train(stack: Stack, user: str, folder: Path, recording: Path | None = None) 
         command = alnair("record", "--name", f"demo-{user}", "--output", recording, "--", *command)
     say(f"{user} trains a small CNN{', under `alnair record`' if recording else ''}")
     with started(f"{user}'s training", command, stack.variables_of(user)) as job:
+        reads_s: list[float] = []
         epochs_s: list[float] = []
         while "epoch_s" in (report := _await_report(job, len(epochs_s))):
+            reads_s.append(report["read_s"])
             epochs_s.append(report["epoch_s"])
             say(f"  epoch {len(epochs_s)} took {epochs_s[-1]:.2f} s")
         job.finish(REPORT_TIMEOUT_S)
@@ -50,6 +54,8 @@ def train(stack: Stack, user: str, folder: Path, recording: Path | None = None) 
         accuracy_percent=report["accuracy_percent"],
         held_out_count=report["held_out_count"],
         epoch_count=len(epochs_s),
+        cold_read_s=reads_s[0],
+        warm_read_s=median(reads_s[1:]),
         cold_epoch_s=epochs_s[0],
         warm_epoch_s=median(epochs_s[1:]),
     )

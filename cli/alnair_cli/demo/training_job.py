@@ -31,14 +31,16 @@ def main() -> None:
     torch.set_num_threads(1)  # a model this small loses more to handovers than threads gain
     torch.manual_seed(0)
 
-    data = alnair.ImageFolder(parser.parse_args().folder, transform=_to_tensor)
+    folder = parser.parse_args().folder
+    data = alnair.ImageFolder(folder, transform=_to_tensor)
     held_out_count = max(round(len(data) * HELD_OUT_FRACTION), 1)
     training, held_out = torch.utils.data.random_split(
         data, [len(data) - held_out_count, held_out_count]
     )
     _warm_up(len(data.classes))
     model = _cnn(len(data.classes))
-    _train(model, alnair.DataLoader(training, BATCH_SIZE, shuffle=True))
+    files = alnair.DataLoader(alnair.Dataset(folder), BATCH_SIZE, shuffle=True, collate_fn=list)
+    _train(model, alnair.DataLoader(training, BATCH_SIZE, shuffle=True), files)
     correct = _count_correct(model, alnair.DataLoader(held_out, BATCH_SIZE))
     _report(accuracy_percent=100 * correct / held_out_count, held_out_count=held_out_count)
 
@@ -72,13 +74,17 @@ def _warm_up(class_count: int) -> None:
     _run_epoch(spare, _optimizer(spare), alnair.DataLoader(blanks, BATCH_SIZE, shuffle=True))
 
 
-def _train(model: nn.Module, batches: Batches) -> None:
+def _train(model: nn.Module, batches: Batches, files: Iterable[object]) -> None:
+    """Each epoch first reads `files` alone: amid training, the time to read them is hidden."""
     optimizer = _optimizer(model)
     deadline = time.monotonic() + BUDGET_S
     for epoch in range(1, EPOCHS + 1):
         began_s = time.monotonic()
+        for _ in files:
+            pass
+        read_s = time.monotonic() - began_s
         _run_epoch(model, optimizer, batches)
-        _report(epoch_s=time.monotonic() - began_s)
+        _report(read_s=read_s, epoch_s=time.monotonic() - began_s)
         if epoch >= MIN_EPOCHS and time.monotonic() > deadline:
             return
 
