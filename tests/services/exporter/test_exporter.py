@@ -117,7 +117,7 @@ def test_a_tenant_shows_live_in_metrics_and_then_leaves_no_series(tmp_path):
         command = [*ALNAIR, "run", "--compute", 30, "--", *job]
         with running(command, up.env) as run:
             wait_for(lambda: any(values(scrape(url), "alnair_gpu_util")))
-            [pid] = (str(child.pid) for child in psutil.Process(run.pid).children())
+            pid = str(run.pid)
             wait_for(lambda: values(scrape(url), "alnair_cuda_mem_used", pid=pid) == [2**26])
             samples = scrape(url)
             own = {s.name: s.labels.keys() - {"nodeName"} for s in samples if "pid" in s.labels}
