@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 # A step between us and the child, since doing this in `preexec_fn` takes a real fork, and gRPC's
@@ -24,6 +24,13 @@ def spawn(command: Sequence[str], **options: Any) -> "subprocess.Popen[Any]":
     """Start a child that Ctrl-C does not reach, and that gets SIGTERM if we are killed."""
     tied = [sys.executable, "-I", "-S", "-c", _TIE_TO_PARENT, str(os.getpid()), *command]
     return subprocess.Popen(tied, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+
+
+def on_stop(handler: Callable[[int], None]) -> None:
+    """Call `handler` with each signal that asks us to stop, in place of dying from it."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda received, _: handler(received))
 
 
 def end(processes: Iterable["subprocess.Popen[Any]"], timeout_s: float = 10) -> None:

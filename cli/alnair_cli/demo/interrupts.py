@@ -4,18 +4,17 @@ An exception at an arbitrary moment could lose a child that has just started, or
 short. So a signal is only noted, and every wait and long loop asks whether one has come.
 """
 
-import signal
 import time
 from collections.abc import Callable
+
+from alnair_cli import lifetime
 
 _POLL_S = 0.05
 _received: list[int] = []
 
 
 def defer() -> None:
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda received, _: _received.append(received))
+    lifetime.on_stop(_received.append)
 
 
 def check() -> None:

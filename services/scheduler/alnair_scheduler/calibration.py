@@ -42,7 +42,7 @@ class Calibration:
         self._advanced_at_ns = now_ns
 
     def company_changed(self, is_contended: bool, now_ns: int) -> None:
-        """Another process has begun or ceased to work: the windows so far say little now."""
+        """Another tenant has begun or ceased to work: the windows so far say little now."""
         if not self._is_contended and self._used_ns:
             self._scale_alone = self.scale
         if self._is_contended and not is_contended:

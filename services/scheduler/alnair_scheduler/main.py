@@ -1,19 +1,18 @@
 """`alnair serve scheduler`."""
 
 import asyncio
-import fcntl
-import os
 import resource
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import grpc
 import structlog
 
-from alnair.errors import AlnairError, UnavailableError
+from alnair.errors import UnavailableError
+from alnair.files import sole_use
 from alnair.rpc.server import DRAIN_S, serve
 from alnair.scheduler.v1 import refill_pb2_grpc, scheduler_pb2, scheduler_pb2_grpc
 from alnair.settings import ServiceSettings
@@ -43,7 +42,8 @@ def main() -> None:
 
 @asynccontextmanager
 async def _lifespan(home: Path, server: grpc.aio.Server) -> AsyncIterator[None]:
-    with _owning(home) as short_home:
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with sole_use(home, f"a scheduler already runs in {home}: stop it first") as descriptor:
         registry, devices = Registry(home / "tenants", home / "socket"), Devices()
         scheduler_pb2_grpc.add_SchedulerServiceServicer_to_server(
             Servicer(registry, devices), server
@@ -52,7 +52,8 @@ async def _lifespan(home: Path, server: grpc.aio.Server) -> AsyncIterator[None]:
         refills = grpc.aio.server(options=[("grpc.max_receive_message_length", 4096)])
         refill_servicer = RefillServicer(registry)
         refill_pb2_grpc.add_RefillServiceServicer_to_server(refill_servicer, refills)
-        refills.add_insecure_port(f"unix:{short_home}/socket")
+        # The folder's own path may be too long for a socket's address.
+        refills.add_insecure_port(f"unix:/proc/self/fd/{descriptor}/socket")
         (home / "socket").chmod(0o666)
         registry.restore()
         await refills.start()
@@ -70,21 +71,6 @@ async def _lifespan(home: Path, server: grpc.aio.Server) -> AsyncIterator[None]:
         refill_servicer.end_exchanges()
         await refills.stop(DRAIN_S)
         registry.save()
-
-
-@contextmanager
-def _owning(home: Path) -> Iterator[str]:
-    """Lock the folder, and yield a name for it that is short enough for a socket's address."""
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor = os.open(home, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise AlnairError(f"a scheduler already runs in {home}: stop it first") from None
-        yield f"/proc/self/fd/{descriptor}"
-    finally:
-        os.close(descriptor)
 
 
 async def _claim_gpus(devices: Devices) -> None:
